@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+# Paths, messages and cached steps, shared by all scripts.
+
+TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+CACHE=${RDMA_RUST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-rust}
+SUITE=trixie
+SERIES=7.3
+
+say() { printf '[%s] %s\n' "${0##*/}" "$*" >&2; }
+
+# die CAUSE [CURE]
+die() {
+	say "error: $1"
+	[ $# -lt 2 ] || say "to fix it: $2"
+	exit 1
+}
+
+digest() { sha256sum | cut -c1-12; }
+
+# Prints the words of a list file, without its comments.
+list_words() { sed 's/#.*//' "$1" | xargs -n1; }
+
+as_root() {
+	if [ "$(id -u)" -eq 0 ]; then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		die "'$1' needs root, and sudo is missing" "install sudo, or run this once as root"
+	fi
+}
+
+# step STAMP TITLE FUNCTION...
+#
+# Runs FUNCTION unless STAMP exists. The stamp is written last, so an interrupted step runs again,
+# and a lock makes a second caller wait for the first.
+step() {
+	local stamp=$1 title=$2
+	shift 2
+	[ ! -e "$stamp" ] || return 0
+	mkdir -p "${stamp%/*}" || die "cannot write to $CACHE" "set RDMA_RUST_CACHE to a writable folder"
+	(
+		flock -n 9 || { say "waiting for another run: $title" && flock 9; }
+		[ ! -e "$stamp" ] || exit 0
+		say "$title"
+		local start=$SECONDS worker
+		"$@" >"$stamp.log" 2>&1 </dev/null &
+		worker=$!
+		trap 'pkill -P "$worker"; kill "$worker"; exit 130' INT TERM
+		until timeout 30 tail --pid="$worker" -s 0.1 -f /dev/null; do
+			say "  $((SECONDS - start)) s: $(tail -n1 "$stamp.log" | cut -c1-70)"
+		done
+		if ! wait "$worker"; then
+			tail -n 20 "$stamp.log" >&2
+			die "failed: $title" "mend the cause above and run again; the whole log is $stamp.log"
+		fi
+		touch "$stamp"
+		say "  done in $((SECONDS - start)) s"
+	) 9>"$stamp.lock"
+}
+
+ROOT=$CACHE/root-$(list_words "$TOP/scripts/config/packages" | digest)
+
+# Where this checkout's modules and test programs are built.
+OUT=$CACHE/out-$(digest <<<"$TOP")

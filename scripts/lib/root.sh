@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The Debian root that holds the toolchain, QEMU and the guests' programs.
+
+RUFF_VERSION=0.14.0
+
+install_host_packages() {
+	local missing=()
+	command -v mmdebstrap >/dev/null || missing+=(mmdebstrap)
+	command -v bwrap >/dev/null || missing+=(bubblewrap)
+	command -v pkill >/dev/null || missing+=(procps)
+	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
+	[ ${#missing[@]} -gt 0 ] || return 0
+	command -v apt-get >/dev/null ||
+		die "missing: ${missing[*]}" "install them; set-up can do that only on Debian and Ubuntu"
+	say "installing ${missing[*]}"
+	# One unreachable third-party source must not stop the install.
+	as_root apt-get -qq update >&2 || true
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y install "${missing[@]}" >&2 ||
+		die "apt-get could not install ${missing[*]}" "check this machine's apt sources"
+}
+
+check_host() {
+	local free_gib
+	[ "$(uname -m)" = x86_64 ] ||
+		die "the guests need an x86-64 host" "build for your own kernel with 'make KDIR=...'"
+	mkdir -p "$CACHE" || die "cannot create $CACHE" "set RDMA_RUST_CACHE to a writable folder"
+	free_gib=$(df --output=avail -BG "$CACHE" | tr -dc 0-9)
+	[ "$free_gib" -ge 10 ] || die "set-up needs 10 GiB in $CACHE, which has $free_gib" \
+		"free some space, or set RDMA_RUST_CACHE to a folder on a larger disk"
+	# Ask for a password now: steps run without a terminal on their input.
+	as_root true
+}
+
+bootstrap_root() {
+	as_root rm -rf --one-file-system "$ROOT"
+	as_root mmdebstrap --mode=root --variant=apt --skip=output/dev \
+		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+		--include="$(list_words "$TOP/scripts/config/packages" | paste -sd,)" \
+		"$SUITE" "$ROOT" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} ||
+		die "mmdebstrap could not build a Debian $SUITE root" \
+			"set DEBIAN_MIRROR to a reachable mirror; for NO_PUBKEY, update debian-archive-keyring"
+	as_root chown -R "$(id -u):$(id -g)" "$ROOT"
+	rm -rf "${ROOT:?}"/dev/*
+	sed -n "1s/ $SUITE / $SUITE-backports /p" "$ROOT/etc/apt/sources.list" >"$ROOT/etc/apt/backports.list"
+}
+
+pack_root() {
+	local skip
+	# Compilers and the emulator are of no use inside a guest.
+	skip='^usr/(lib/(llvm-|rustlib|x86_64-linux-gnu/lib(LLVM|clang|rustc))|src|share/(qemu|locale|man))'
+	in_root mkfs.erofs --quiet --all-root --exclude-regex="$skip" "$ROOT.erofs" "$ROOT"
+}
+
+install_ruff() {
+	IN_ROOT_NETWORK=1 in_root pip install --quiet --upgrade --target "$CACHE/ruff" "ruff==$RUFF_VERSION"
+}
+
+setup_root() {
+	if [ ! -e "$ROOT.done" ]; then
+		install_host_packages
+		check_host
+	fi
+	step "$ROOT.done" "building a Debian $SUITE root (2 minutes)" bootstrap_root
+	step "$ROOT.erofs.done" "packing the guests' disk" pack_root
+}
+
+setup_lint() {
+	step "$CACHE/ruff-$RUFF_VERSION.done" "installing ruff" install_ruff
+}
+
+# in_root COMMAND...
+#
+# Runs COMMAND in the root, with the checkout, the cache and the folders in IN_ROOT_SHARES at their
+# own paths. It has a network only if IN_ROOT_NETWORK is set.
+in_root() {
+	local args=() path
+	for path in usr etc var; do args+=(--ro-bind "$ROOT/$path" "/$path"); done
+	for path in bin sbin lib lib64; do args+=(--symlink "usr/$path" "/$path"); done
+	args+=(--dev /dev --proc /proc --tmpfs /tmp --tmpfs /run --dev-bind-try /dev/kvm /dev/kvm)
+	for path in "${IN_ROOT_SHARES[@]}"; do args+=(--ro-bind "$path" "$path"); done
+	args+=(--bind "$TOP" "$TOP" --bind "$CACHE" "$CACHE" --chdir "$TOP" --die-with-parent --unshare-pid)
+	args+=(--setenv PATH "/usr/sbin:/usr/bin:$CACHE/ruff/bin" --setenv HOME /tmp --setenv TMPDIR /tmp)
+	args+=(--setenv LC_ALL C.UTF-8 --setenv RDMA_RUST_CACHE "$CACHE" --setenv RDMA_RUST_IN_ROOT 1)
+	for path in MAKEFLAGS MAKELEVEL MFLAGS RUSTUP_HOME CARGO_HOME RUSTFLAGS PYTHONPATH; do
+		args+=(--unsetenv "$path")
+	done
+	if [ -n "${IN_ROOT_NETWORK:-}" ]; then
+		for path in /etc/resolv.conf /etc/ssl/certs/ca-certificates.crt; do
+			args+=(--ro-bind-try "$(readlink -f "$path")" "$path")
+		done
+	else
+		args+=(--unshare-net)
+	fi
+
+	if [ -n "${RDMA_RUST_IN_ROOT:-}" ]; then
+		(cd "$TOP" && "$@")
+	elif bwrap --ro-bind / / --unshare-net true 2>/dev/null; then
+		bwrap "${args[@]}" "$@"
+	else
+		# Some systems, such as Ubuntu 24.04, deny user namespaces to ordinary users.
+		as_root bwrap "${args[@]}" setpriv --reuid "$(id -u)" --regid "$(id -g)" \
+			--groups "$(id -G | tr ' ' ,)" "$@"
+	fi
+}
+IN_ROOT_SHARES=()
