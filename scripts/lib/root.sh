@@ -94,7 +94,7 @@ in_root() {
 	fi
 
 	if [ -n "${RDMA_RUST_IN_ROOT:-}" ]; then
-		(cd "$TOP" && "$@")
+		(cd "$TOP" && exec "$@")
 	elif bwrap --ro-bind / / --unshare-net true 2>/dev/null; then
 		bwrap "${args[@]}" "$@"
 	else

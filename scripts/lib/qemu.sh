@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154,SC2054
+# The QEMU machine, made from the options of scripts/vm. Each function adds to `qemu`.
+
+# QEMU takes a doubled comma for a plain one.
+escaped() { printf %s "${1//,/,,}"; }
+
+host_tsc_khz() {
+	awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo
+}
+
+add_processor() {
+	# An emulated `rep movsb` moves a byte at a time, and five-level paging slows each TLB miss.
+	local emulated=max,-erms,-fsrm,-fsrs,-fsrc,-fzrm,-la57
+	if [ "$clock" = count ]; then
+		qemu+=(-accel tcg -icount shift=0,sleep=off -cpu "$emulated" -smp 1)
+		cmdline+=" tsc=reliable tsc_early_khz=1000000"
+	elif [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+		qemu+=(-accel kvm -cpu host -smp "$cpus")
+	else
+		qemu+=(-accel tcg -cpu "$emulated" -smp "$cpus")
+		# On a busy host the guest fails to calibrate the counter by itself.
+		cmdline+=" tsc=reliable tsc_early_khz=$(host_tsc_khz)"
+	fi
+}
+
+add_storage() {
+	local disk i
+	for disk in "$ROOT.erofs" "$KERNEL/modules.erofs"; do
+		qemu+=(-drive "file=$(escaped "$disk"),format=raw,if=virtio,readonly=on")
+	done
+	for i in "${!shares[@]}"; do
+		qemu+=(-virtfs "local,path=$(escaped "${shares[i]}"),mount_tag=share$i,readonly=on,security_model=none,multidevs=remap")
+	done
+}
+
+add_link() {
+	local socket role=server=on
+	[ -n "$link" ] || return 0
+	socket=$(escaped "$CACHE/run/link-${link%:*}")
+	[ "${link#*:}" = 1 ] || role=server=off,reconnect-ms=100
+	qemu+=(-netdev "stream,id=link,$role,addr.type=unix,addr.path=$socket")
+	qemu+=(-device "virtio-net-pci,netdev=link,romfile=,rx_queue_size=1024,mac=52:54:00:00:00:0${link#*:}")
+}
+
+# The command's streams and status each have a port, apart from the kernel's console.
+add_ports() {
+	local port
+	qemu+=(-chardev "file,id=console,append=on,path=$(escaped "$run/console")" -serial chardev:console)
+	qemu+=(-device virtio-serial-pci,max_ports=8)
+	for port in stdout stderr status; do
+		qemu+=(-chardev "file,id=$port,path=$(escaped "$run/$port")")
+		qemu+=(-device "virtserialport,chardev=$port,name=$port")
+	done
+	if [ -n "$interactive" ]; then
+		qemu+=(-chardev stdio,id=stdin,signal=off -device virtconsole,chardev=stdin)
+	else
+		qemu+=(-chardev stdio,id=stdin -device virtserialport,chardev=stdin,name=stdin)
+	fi
+}
+
+run_qemu() {
+	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
+	local cmdline="console=ttyS0 panic=-1 oops=panic printk.time=1 printk.devkmsg=on log_buf_len=4M"
+	cmdline+=" nokaslr lpj=10000000 no_timer_check cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
+	add_processor
+	add_storage
+	add_link
+	add_ports
+	qemu+=(-kernel "$KERNEL/vmlinuz" -initrd "$run/initramfs.cpio" -append "$cmdline$append")
+
+	mkfifo "$run/stdout" "$run/stderr"
+	local readers=() out err
+	cat "$run/stdout" &
+	readers+=($!)
+	cat "$run/stderr" >&2 &
+	readers+=($!)
+	# Held open so that the readers end even if QEMU never starts.
+	exec {out}>"$run/stdout" {err}>"$run/stderr"
+
+	# QEMU makes its standard streams non-blocking, so only a shell gets the caller's own.
+	local IN_ROOT_SHARES=("${shares[@]:2}")
+	qemu=(setpriv --pdeathsig KILL "${qemu[@]}")
+	if [ -n "$interactive" ]; then
+		in_root "${qemu[@]}" <&0 &
+	elif [ -t 0 ]; then
+		in_root "${qemu[@]}" </dev/null >/dev/null &
+	else
+		in_root "${qemu[@]}" <&0 >/dev/null &
+	fi
+	qemu_pid=$!
+	if [ -n "$verbose" ]; then
+		tail -n+1 -f -s 0.1 --pid="$qemu_pid" "$run/console" >&2 &
+		readers+=($!)
+	fi
+	wait "$qemu_pid" || true
+	qemu_pid=
+	exec {out}>&- {err}>&-
+	wait "${readers[@]}" || true
+}
