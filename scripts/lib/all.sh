@@ -8,3 +8,5 @@
 . "$TOP/scripts/lib/root.sh"
 # shellcheck source=scripts/lib/kernel.sh
 . "$TOP/scripts/lib/kernel.sh"
+# shellcheck source=scripts/lib/modules.sh
+. "$TOP/scripts/lib/modules.sh"

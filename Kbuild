@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+
+$(foreach option,RUST INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA, \
+	$(if $(CONFIG_$(option)),,$(error This kernel lacks CONFIG_$(option); enable it and rebuild)))
+
+# The crates of each module. `rdma_rust` holds those that several modules share.
+crates-rdma_rust := rdma_bindings base net rdma
+crates-ib_cm     := cm mad ib_cm
+crates-rdma_cm   := cma rdma_cm
+crates-rdma_ucm  := ucma rdma_ucm
+crates-rdma_rxe  := wire transport verbs rdma_rxe
+
+# The crates that each crate may name. Protocol crates see no kernel abstraction.
+uses-base      := rdma_bindings
+uses-net       := rdma_bindings base
+uses-rdma      := rdma_bindings base net
+
+uses-mad       := rdma_bindings base net rdma cm
+uses-ib_cm     := rdma_bindings base rdma cm mad
+
+uses-cma       := rdma_bindings base net rdma
+uses-rdma_cm   := rdma_bindings base net rdma cma
+
+uses-ucma      := rdma_bindings base net rdma
+uses-rdma_ucm  := base net rdma ucma
+
+uses-transport := wire
+uses-verbs     := rdma_bindings base net rdma
+uses-rdma_rxe  := base net rdma wire transport verbs
+
+# ib_core's private headers. Debian's header packages lack them.
+RDMA_CORE_SRC ?= $(srctree)/drivers/infiniband/core
+
+ccflags-y += -I$(src)/include -I$(RDMA_CORE_SRC) -I$(obj)/rust/rdma_bindings
+
+# A panic is a BUG(), so nothing that can panic passes Clippy.
+rustflags-y += $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable todo \
+	unimplemented indexing_slicing)
+
+modules := rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe
+
+# Only what exists is built.
+present = $(foreach crate,$(1),$(if $(wildcard $(src)/rust/$(crate)/$(crate).rs),$(crate)))
+$(foreach list,$(filter crates-% uses-%,$(.VARIABLES)),$(eval $(list) := $(call present,$($(list)))))
+modules := $(foreach module,$(modules),$(if $(crates-$(module)),$(module)))
+$(foreach module,$(filter-out rdma_rust,$(modules)),$(if $(call present,$(module)),,$(eval modules := $(filter-out $(module),$(modules)))))
+
+include $(src)/scripts/Makefile.crates
+include $(src)/scripts/Makefile.bindgen

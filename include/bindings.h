@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * bindgen's input. It binds the headers named here, all RDMA headers that they
+ * include, and the wrappers and constants in rust/rdma_bindings/helpers.
+ */
+#ifndef RDMA_RUST_BINDINGS_H
+#define RDMA_RUST_BINDINGS_H
+
+/* base */
+#include <linux/random.h>
+
+/* net */
+#include <linux/netdevice.h>
+#include <net/net_namespace.h>
+
+/* rdma */
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_sa.h>
+#include <rdma/ib_verbs.h>
+
+/* mad */
+#include <rdma/ib_cm.h>
+#include <rdma/ib_mad.h>
+#include "core_priv.h"
+
+/* cma */
+#include <rdma/iw_cm.h>
+#include <rdma/rdma_cm.h>
+#include <rdma/rdma_cm_ib.h>
+#include "cma_priv.h"
+#include "restrack.h"
+
+/* ucma */
+#include <rdma/ib_marshall.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/rdma_user_cm.h>
+
+/* verbs */
+#include <rdma/ib_pma.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_umem_odp.h>
+#include <rdma/rdma_user_rxe.h>
+#include <rdma/uverbs_ioctl.h>
+
+#endif

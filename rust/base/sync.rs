@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Synchronisation primitives.
+
+mod completion;
+mod context;
+mod lock;
+
+pub use completion::Completion;
+pub use context::{
+    may_disable_bh,
+    with_bh_disabled, //
+};
+pub use lock::{
+    BhBackend,
+    BhLock,
+    BhLockGuard,
+    IrqBackend,
+    IrqLock,
+    IrqLockGuard, //
+};

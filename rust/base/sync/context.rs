@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calling context.
+
+use crate::bindings;
+
+/// Returns whether the caller may disable bottom halves, and so take a [`BhLock`] or send a packet.
+///
+/// [`BhLock`]: super::BhLock
+#[inline]
+pub fn may_disable_bh() -> bool {
+    // SAFETY: Both functions only read the state of this CPU.
+    unsafe { !bindings::irqs_disabled() && !bindings::in_hardirq() }
+}
+
+/// Runs `f` with bottom halves disabled. Softirqs that it raises run when it returns.
+#[inline]
+pub fn with_bh_disabled<R>(f: impl FnOnce() -> R) -> R {
+    // SAFETY: The call nests, and is undone below on the same CPU.
+    unsafe { bindings::local_bh_disable() };
+    let result = f();
+    // SAFETY: This undoes the call above.
+    unsafe { bindings::local_bh_enable() };
+    result
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Workqueues of a module's own, and cancelling work.
+//!
+//! The work items are those of [`kernel::workqueue`].
+//!
+//! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+use crate::bindings;
+use core::{
+    ops::Deref,
+    ptr::NonNull, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue::{
+        HasWork,
+        Queue,
+        Work,
+        WorkItem, //
+    }, //
+};
+
+/// Where and how the items of an [`OwnedQueue`] run.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// In a thread on the CPU that queued them.
+    PerCpu,
+    /// In a thread on any CPU.
+    Unbound,
+    /// Like [`Kind::Unbound`], but with a thread in reserve for when memory is short.
+    Reclaim,
+    /// One at a time, in order, with a thread in reserve.
+    Ordered,
+    /// In softirq context on the CPU that queued them. They must not sleep.
+    BottomHalf,
+}
+
+/// A workqueue. Dropping it waits for all of its work, so none outlives the module.
+///
+/// Delayed work whose timer is still running must not be left on it.
+///
+/// # Invariants
+///
+/// The pointer is a live workqueue that this value owns.
+pub struct OwnedQueue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: Any thread may destroy a workqueue.
+unsafe impl Send for OwnedQueue {}
+// SAFETY: The workqueue functions do their own locking.
+unsafe impl Sync for OwnedQueue {}
+
+impl OwnedQueue {
+    /// Creates a workqueue.
+    pub fn new(name: &CStr, kind: Kind) -> Result<Self> {
+        const RECLAIM: u32 = bindings::wq_flags_WQ_UNBOUND | bindings::wq_flags_WQ_MEM_RECLAIM;
+        let (flags, max_active) = match kind {
+            Kind::PerCpu => (bindings::wq_flags_WQ_PERCPU, 0),
+            Kind::Unbound => (bindings::wq_flags_WQ_UNBOUND, 0),
+            Kind::Reclaim => (RECLAIM, 0),
+            Kind::Ordered => (RECLAIM | bindings::wq_flags___WQ_ORDERED, 1),
+            Kind::BottomHalf => (bindings::wq_flags_WQ_PERCPU | bindings::wq_flags_WQ_BH, 0),
+        };
+        let format = c"%s".as_char_ptr();
+        // SAFETY: The format takes one C string, which is given.
+        let queue = unsafe {
+            bindings::alloc_workqueue_noprof(format, flags, max_active, name.as_char_ptr())
+        };
+        // INVARIANT: The workqueue is new.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+
+    /// Sleeps until all work that is queued now has run.
+    pub fn flush(&self) {
+        // SAFETY: The workqueue is live by the type invariant.
+        unsafe { bindings::flush_workqueue(self.0.as_ptr()) };
+    }
+}
+
+impl Deref for OwnedQueue {
+    type Target = Queue;
+
+    #[inline]
+    fn deref(&self) -> &Queue {
+        // SAFETY: The workqueue is live for as long as `self` is borrowed.
+        unsafe { Queue::from_raw(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for OwnedQueue {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the workqueue, and no borrow of it is left.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// Removes `owner`'s work from its queue, and sleeps until a run that has begun is over.
+pub fn cancel_sync<T, const ID: u64>(owner: &Arc<T>)
+where
+    T: WorkItem<ID, Pointer = Arc<T>> + HasWork<T, ID>,
+{
+    let owner = Arc::as_ptr(owner);
+    // SAFETY: The caller's reference keeps the owner, and so its work item, alive.
+    let removed =
+        unsafe { bindings::cancel_work_sync(Work::raw_get(T::raw_get_work(owner.cast_mut()))) };
+    if removed {
+        // SAFETY: Queueing gave up a reference for the run to take, and there will be no run.
+        drop(unsafe { Arc::from_raw(owner) });
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/hrtimer.h>
+#include <linux/jiffies.h>
+#include <linux/spinlock.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+static const gfp_t RDMA_CONST_XA_FLAGS_LOCK_IRQ = XA_FLAGS_LOCK_IRQ;
+static const xa_mark_t RDMA_CONST_XA_PRESENT = XA_PRESENT;
+
+void rdma_helper_spin_lock_bh(spinlock_t *lock)
+{
+	spin_lock_bh(lock);
+}
+
+int rdma_helper_spin_trylock_bh(spinlock_t *lock)
+{
+	return spin_trylock_bh(lock);
+}
+
+void rdma_helper_spin_unlock_bh(spinlock_t *lock)
+{
+	spin_unlock_bh(lock);
+}
+
+unsigned long rdma_helper_spin_lock_irqsave(spinlock_t *lock)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(lock, flags);
+	return flags;
+}
+
+bool rdma_helper_spin_trylock_irqsave(spinlock_t *lock, unsigned long *flags)
+{
+	return spin_trylock_irqsave(lock, *flags);
+}
+
+void rdma_helper_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
+{
+	spin_unlock_irqrestore(lock, flags);
+}
+
+void rdma_helper_local_bh_disable(void)
+{
+	local_bh_disable();
+}
+
+void rdma_helper_local_bh_enable(void)
+{
+	local_bh_enable();
+}
+
+bool rdma_helper_irqs_disabled(void)
+{
+	return irqs_disabled();
+}
+
+bool rdma_helper_in_hardirq(void)
+{
+	return in_hardirq();
+}
+
+unsigned long rdma_helper_read_jiffies(void)
+{
+	return jiffies;
+}
+
+bool rdma_helper_hrtimer_is_queued(struct hrtimer *timer)
+{
+	return hrtimer_is_queued(timer);
+}
+
+void rdma_helper_flush_workqueue(struct workqueue_struct *queue)
+{
+	__flush_workqueue(queue);
+}

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# This checkout's modules, built for the kernel that `use_kernel` chose.
+
+# make_modules FOLDER [MAKE_ARGUMENT...]
+make_modules() {
+	local folder=$1
+	shift
+	mkdir -p "$folder"
+	(
+		flock 9
+		# Without a vmlinux there is no base for BTF.
+		kernel_make -s -C "$KERNEL/build" M="$TOP" MO="$folder" CONFIG_DEBUG_INFO_BTF_MODULES= "$@" >&2
+	) 9>"$folder.lock"
+}
+
+# Builds what is stale, and sets MODULES to the folder that holds the .ko files.
+build_modules() {
+	MODULES=$OUT/${KERNEL##*/}
+	make_modules "$MODULES" "$@" modules || die "the modules did not build"
+}
+
+# Clippy gets a folder of its own, or each switch between it and rustc would rebuild everything.
+lint_modules() {
+	make_modules "$OUT/${KERNEL##*/}-clippy" CLIPPY=1 KRUSTFLAGS=-Dwarnings "$@" modules
+}
