@@ -12,6 +12,7 @@
 /* net */
 #include <linux/netdevice.h>
 #include <net/net_namespace.h>
+#include <net/netevent.h>
 
 /* rdma */
 #include <rdma/ib_addr.h>

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network devices.
+//!
+//! C header: `include/linux/netdevice.h`
+
+use core::ptr::NonNull;
+
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::{
+        aref::{
+            ARef,
+            AlwaysRefCounted, //
+        },
+        rcu, //
+    },
+    types::Opaque, //
+};
+use rdma_bindings as bindings;
+
+use crate::{
+    Namespace,
+    NamespaceId, //
+};
+
+/// Reads a field that the network stack changes under locks that we do not hold.
+macro_rules! read_once {
+    ($device:expr, $($field:ident).+) => {
+        // SAFETY: By the type invariant the device is alive. The field is plain data.
+        unsafe { (&raw const (*$device.as_raw()).$($field).+).read_volatile() }
+    };
+}
+
+/// A network device.
+///
+/// A reference blocks the removal of the device, so it must not be kept beyond
+/// [`Event::Unregister`](crate::notifier::Event::Unregister).
+///
+/// # Invariants
+///
+/// The `struct net_device` is alive, and a further reference to it may be taken.
+#[repr(transparent)]
+pub struct Device(Opaque<bindings::net_device>);
+
+// SAFETY: Any thread may drop a reference to a device.
+unsafe impl Send for Device {}
+// SAFETY: The methods only read, in ways that tolerate concurrent changes.
+unsafe impl Sync for Device {}
+
+// SAFETY: Unregistration waits for every reference from `dev_hold` before it frees the device.
+unsafe impl AlwaysRefCounted for Device {
+    #[inline]
+    fn inc_ref(&self) {
+        // SAFETY: The type invariant allows a further reference.
+        unsafe { bindings::dev_hold(self.as_raw()) };
+    }
+
+    #[inline]
+    unsafe fn dec_ref(device: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference that it owns.
+        unsafe { bindings::dev_put(device.cast().as_ptr()) };
+    }
+}
+
+/// The name that a device had when it was asked.
+#[derive(Clone, Copy)]
+pub struct Name([u8; bindings::IFNAMSIZ as usize]);
+
+impl Name {
+    /// The name as a C string.
+    pub fn as_cstr(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.as_cstr(), f)
+    }
+}
+
+/// The longest link-layer address, in bytes.
+pub const MAX_ADDRESS_LEN: usize = bindings::MAX_ADDR_LEN as usize;
+
+/// A link-layer address of any length.
+#[derive(Clone, Copy)]
+pub struct LinkAddress {
+    pub(crate) bytes: [u8; MAX_ADDRESS_LEN],
+    pub(crate) len: u8,
+}
+
+impl LinkAddress {
+    /// The bytes in use.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..self.len.into()).unwrap_or(&self.bytes)
+    }
+}
+
+impl Device {
+    /// Borrows a C device.
+    ///
+    /// # Safety
+    ///
+    /// Throughout `'a`, `device` must be kept alive by a reference, the RTNL or the RCU read-side
+    /// section in which it was found.
+    #[inline]
+    pub unsafe fn from_raw<'a>(device: *const bindings::net_device) -> &'a Self {
+        // SAFETY: `Self` is transparent, and the caller vouches for the invariant.
+        unsafe { &*device.cast() }
+    }
+
+    /// Takes over the reference that a C lookup returned.
+    ///
+    /// # Safety
+    ///
+    /// `device` must be null, or carry a reference that the caller owns.
+    #[inline]
+    pub unsafe fn from_held(device: *mut bindings::net_device) -> Option<ARef<Self>> {
+        // SAFETY: `Self` is transparent, and the caller hands over its reference.
+        NonNull::new(device).map(|device| unsafe { ARef::from_raw(device.cast()) })
+    }
+
+    /// The C device.
+    #[inline]
+    pub fn as_raw(&self) -> *mut bindings::net_device {
+        self.0.get()
+    }
+
+    /// Looks a device up by its index.
+    pub fn by_index(namespace: &Namespace, index: c_int) -> Option<ARef<Self>> {
+        // SAFETY: The namespace is alive, and the lookup returns null or a reference.
+        unsafe { Self::from_held(bindings::dev_get_by_index(namespace.as_raw(), index)) }
+    }
+
+    /// Looks a device up by its name.
+    pub fn by_name(namespace: &Namespace, name: &CStr) -> Option<ARef<Self>> {
+        let name = name.as_char_ptr();
+        // SAFETY: Both arguments are alive, and the lookup returns null or a reference.
+        unsafe { Self::from_held(bindings::dev_get_by_name(namespace.as_raw(), name)) }
+    }
+
+    /// The index of the device in its namespace.
+    #[inline]
+    pub fn index(&self) -> c_int {
+        read_once!(self, ifindex)
+    }
+
+    /// The name of the device.
+    pub fn name(&self) -> Name {
+        Name(read_once!(self, name))
+    }
+
+    /// The largest packet that the device sends, in bytes.
+    #[inline]
+    pub fn mtu(&self) -> u32 {
+        read_once!(self, mtu)
+    }
+
+    /// The kind of link, one of `ARPHRD_*`.
+    pub fn hardware_type(&self) -> u16 {
+        read_once!(self, type_)
+    }
+
+    /// The link-layer address.
+    pub fn address(&self) -> LinkAddress {
+        let address = read_once!(self, dev_addr).cast::<[u8; MAX_ADDRESS_LEN]>();
+        LinkAddress {
+            // SAFETY: `dev_addr` points to `MAX_ADDR_LEN` bytes for as long as the device lives.
+            bytes: unsafe { address.read_volatile() },
+            len: read_once!(self, addr_len),
+        }
+    }
+
+    /// The first six bytes of the link-layer address; zeros on a device that has none.
+    pub fn mac(&self) -> [u8; 6] {
+        let [a, b, c, d, e, f, ..] = self.address().bytes;
+        [a, b, c, d, e, f]
+    }
+
+    /// The `IFF_*` flags.
+    #[inline]
+    pub fn flags(&self) -> u32 {
+        read_once!(self, flags)
+    }
+
+    /// Whether the administrator has set the device up.
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        self.flags() & bindings::net_device_flags_IFF_UP != 0
+    }
+
+    /// Whether the device has been started.
+    pub fn is_running(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_running(self.as_raw()) }
+    }
+
+    /// Whether the device has a link.
+    pub fn has_carrier(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_carrier_ok(self.as_raw()) }
+    }
+
+    /// Whether this is an 802.1Q device on top of another.
+    pub fn is_vlan(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::is_vlan_dev(self.as_raw()) }
+    }
+
+    /// The device beneath all layers of VLANs, if this is a VLAN device.
+    pub fn vlan_parent(&self) -> Option<ARef<Self>> {
+        self.is_vlan().then(|| {
+            // SAFETY: This is a VLAN device, which holds its parent until it is freed.
+            unsafe { Self::from_raw(bindings::vlan_real_device(self.as_raw())) }.into()
+        })
+    }
+
+    /// Whether this is a bond.
+    pub fn is_bond(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_is_bond_master(self.as_raw()) }
+    }
+
+    /// The namespace that the device is in, unless it is being dismantled.
+    pub fn namespace(&self) -> Option<ARef<Namespace>> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: A namespace is freed a grace period after its last device has left it.
+        let net = unsafe { bindings::maybe_get_net(bindings::dev_net(self.as_raw())) };
+        // SAFETY: `Namespace` is transparent, and `maybe_get_net` took a reference.
+        NonNull::new(net).map(|net| unsafe { ARef::from_raw(net.cast()) })
+    }
+
+    /// The key of the namespace that the device is in.
+    pub fn namespace_id(&self) -> NamespaceId {
+        // SAFETY: The device is alive, and the result is not dereferenced.
+        NamespaceId::of(unsafe { bindings::dev_net(self.as_raw()) })
+    }
+
+    /// Whether the device is in `namespace`.
+    pub fn is_in(&self, namespace: &Namespace) -> bool {
+        self.namespace_id() == namespace.id()
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.as_raw() == other.as_raw()
+    }
+}
+
+impl Eq for Device {}
