@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The attributes that an address handle is made from.
+
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+
+use crate::{
+    bindings,
+    Gid,
+    GidEntry,
+    PathRec,
+    Port, //
+};
+
+/// How to reach a remote port.
+///
+/// # Invariants
+///
+/// Every byte of the inner value is initialised. `grh.sgid_attr` is null or a reference that
+/// this value owns.
+#[repr(transparent)]
+pub struct AhAttr(bindings::rdma_ah_attr);
+
+// SAFETY: The only pointer is a reference to a `GidEntry`, which is `Send` and `Sync`.
+unsafe impl Send for AhAttr {}
+// SAFETY: As above, and nothing changes through a shared reference.
+unsafe impl Sync for AhAttr {}
+
+impl AhAttr {
+    /// Lets a C function fill in new attributes.
+    ///
+    /// # Safety
+    ///
+    /// If `fill` returns zero, the zeroed value that it was given must meet the type's
+    /// invariants. Otherwise it must hold no reference.
+    #[inline]
+    pub unsafe fn try_fill(
+        fill: impl FnOnce(*mut bindings::rdma_ah_attr) -> c_int,
+    ) -> Result<Self> {
+        let mut attr = bindings::rdma_ah_attr::default();
+        to_result(fill(&mut attr))?;
+        // INVARIANT: The caller vouches for it.
+        Ok(Self(attr))
+    }
+
+    /// Derives the attributes from a path, and may sleep to check a RoCE route.
+    ///
+    /// A RoCE path needs `source`. For others it is looked up when the path has a global route.
+    pub fn from_path(
+        port: Port<'_>,
+        path: &mut PathRec,
+        source: Option<&GidEntry>,
+    ) -> Result<Self> {
+        let source = source.map_or(core::ptr::null(), GidEntry::as_raw);
+        // SAFETY: All arguments are valid for the call. The callee takes its own reference to
+        // the source GID, and only on success.
+        unsafe {
+            Self::try_fill(|attr| {
+                bindings::ib_init_ah_attr_from_path(
+                    port.device().as_raw(),
+                    port.number(),
+                    path.as_raw_mut(),
+                    attr,
+                    source,
+                )
+            })
+        }
+    }
+
+    /// Returns the C value. A copy of it borrows the reference to the source GID.
+    #[inline]
+    pub fn as_raw(&self) -> &bindings::rdma_ah_attr {
+        &self.0
+    }
+
+    /// Returns the source GID, if there is a global route.
+    #[inline]
+    pub fn source(&self) -> Option<&GidEntry> {
+        // SAFETY: By the invariants the pointer is null or a reference that `self` owns.
+        unsafe { GidEntry::from_raw(self.0.grh.sgid_attr) }
+    }
+
+    /// Returns the destination GID, which is zero without a global route.
+    #[inline]
+    pub fn dgid(&self) -> Gid {
+        Gid::from_raw(&self.0.grh.dgid)
+    }
+
+    /// Returns the hop limit, which is zero without a global route.
+    #[inline]
+    pub fn hop_limit(&self) -> u8 {
+        self.0.grh.hop_limit
+    }
+
+    /// Returns the destination's Ethernet address, for RoCE.
+    #[inline]
+    pub fn dmac(&self) -> Option<[u8; 6]> {
+        // SAFETY: By the invariants the union is initialised, and any bytes are an address.
+        let dmac = unsafe { self.0.__bindgen_anon_1.roce.dmac };
+        (self.0.type_ == bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_ROCE).then_some(dmac)
+    }
+
+    /// Returns the destination LID, which is zero for RoCE.
+    #[inline]
+    pub fn dlid(&self) -> u32 {
+        // SAFETY: The attributes are valid.
+        unsafe { bindings::rdma_ah_get_dlid(&self.0) }
+    }
+}
+
+impl Clone for AhAttr {
+    #[inline]
+    fn clone(&self) -> Self {
+        let mut copy = bindings::rdma_ah_attr::default();
+        // SAFETY: Both are valid, and `copy` holds no reference that could be lost.
+        unsafe { bindings::rdma_copy_ah_attr(&mut copy, &self.0) };
+        // INVARIANT: The copy took its own reference.
+        Self(copy)
+    }
+}
+
+impl Drop for AhAttr {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: By the invariants `self` owns the reference that this drops.
+        unsafe { bindings::rdma_destroy_ah_attr(&mut self.0) };
+    }
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The parts of `ib_core` that several RDMA modules use.
+//!
+//! Every value that crosses these interfaces is in host byte order, whatever its order in the C
+//! struct.
+
+pub mod ah;
+pub mod client;
+pub mod device;
+pub mod gid;
+pub mod mtu;
+pub mod path;
+pub mod qp;
+
+pub use ah::AhAttr;
+pub use device::{
+    Device,
+    Port, //
+};
+pub use gid::{
+    Gid,
+    GidEntry,
+    GidType, //
+};
+pub use mtu::Mtu;
+pub use path::{
+    PathRec,
+    PathType, //
+};
+pub use qp::{
+    QpAttr,
+    QpAttrMask,
+    QpState,
+    QpType, //
+};
+
+use rdma_bindings as bindings;

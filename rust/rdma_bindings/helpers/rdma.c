@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <rdma/ib_sa.h>
+#include <rdma/ib_verbs.h>
+
+u32 rdma_helper_rdma_start_port(const struct ib_device *device)
+{
+	return rdma_start_port(device);
+}
+
+u32 rdma_helper_rdma_end_port(const struct ib_device *device)
+{
+	return rdma_end_port(device);
+}
+
+u32 rdma_helper_rdma_ah_get_dlid(const struct rdma_ah_attr *attr)
+{
+	return rdma_ah_get_dlid(attr);
+}
+
+__be32 rdma_helper_sa_path_get_slid(struct sa_path_rec *rec)
+{
+	return sa_path_get_slid(rec);
+}
+
+__be32 rdma_helper_sa_path_get_dlid(struct sa_path_rec *rec)
+{
+	return sa_path_get_dlid(rec);
+}
