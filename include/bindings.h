@@ -7,12 +7,23 @@
 #define RDMA_RUST_BINDINGS_H
 
 /* base */
+#include <linux/crc32.h>
 #include <linux/random.h>
 
 /* net */
 #include <linux/netdevice.h>
 #include <net/net_namespace.h>
 #include <net/netevent.h>
+#include <linux/igmp.h>
+#include <linux/ipv6.h>
+#include <linux/rtnetlink.h>
+#include <linux/udp.h>
+#include <net/dst.h>
+#include <net/ip.h>
+#include <net/sock.h>
+#include <net/route.h>
+#include <net/udp.h>
+#include <net/udp_tunnel.h>
 
 /* rdma */
 #include <rdma/ib_addr.h>
@@ -38,9 +49,9 @@
 #include <rdma/rdma_user_cm.h>
 
 /* verbs */
+#include <linux/mmu_notifier.h>
 #include <rdma/ib_pma.h>
 #include <rdma/ib_umem.h>
-#include <rdma/ib_umem_odp.h>
 #include <rdma/rdma_user_rxe.h>
 #include <rdma/uverbs_ioctl.h>
 

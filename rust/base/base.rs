@@ -4,8 +4,10 @@
 
 use rdma_bindings as bindings;
 
+pub mod counters;
 pub mod id_table;
 pub mod log;
+pub mod span;
 pub mod sync;
 pub mod time;
 pub mod timer;
@@ -16,4 +18,11 @@ pub mod work;
 pub fn random_u32() -> u32 {
     // SAFETY: The function has no requirements and works in any context.
     unsafe { bindings::get_random_u32() }
+}
+
+/// Continues the CRC-32 of IEEE 802.3 from `state` over `bytes`, with no inversion at either end.
+#[inline]
+pub fn crc32(state: u32, bytes: &[u8]) -> u32 {
+    // SAFETY: The pointer and the length come from one slice.
+    unsafe { bindings::crc32_le(state, bytes.as_ptr().cast(), bytes.len()) }
 }

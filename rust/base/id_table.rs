@@ -193,8 +193,9 @@ impl<T> Reservation<'_, T> {
 
 impl<T> Drop for Reservation<'_, T> {
     fn drop(&mut self) {
+        let id = self.id as usize;
         // SAFETY: The lock is held, and a reserved entry owns nothing.
-        self.table
-            .locked(|array| unsafe { bindings::__xa_erase(array, self.id as usize) });
+        let erase = |array| unsafe { bindings::__xa_erase(array, id) };
+        self.table.locked(erase);
     }
 }

@@ -5,6 +5,7 @@
 mod completion;
 mod context;
 mod lock;
+mod rwlock;
 
 pub use completion::Completion;
 pub use context::{
@@ -19,3 +20,4 @@ pub use lock::{
     IrqLock,
     IrqLockGuard, //
 };
+pub use rwlock::RwLock;

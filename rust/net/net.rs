@@ -3,10 +3,18 @@
 //! Abstractions over the network stack.
 
 pub mod address;
+pub mod batch;
+pub mod datagram;
 pub mod device;
+pub mod multicast;
 mod namespace;
 pub mod neighbour;
 pub mod notifier;
+pub mod page_pool;
+pub mod route;
+pub mod rtnl;
+mod skb;
+pub mod udp;
 
 pub use device::Device;
 pub use namespace::{

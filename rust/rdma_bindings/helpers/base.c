@@ -2,6 +2,7 @@
 
 #include <linux/hrtimer.h>
 #include <linux/jiffies.h>
+#include <linux/percpu.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -75,4 +76,53 @@ bool rdma_helper_hrtimer_is_queued(struct hrtimer *timer)
 void rdma_helper_flush_workqueue(struct workqueue_struct *queue)
 {
 	__flush_workqueue(queue);
+}
+
+void rdma_helper_init_rwlock(rwlock_t *lock, const char *name, struct lock_class_key *key)
+{
+	rwlock_init(lock);
+	lockdep_set_class_and_name(lock, key, name);
+}
+
+void rdma_helper_read_lock_bh(rwlock_t *lock)
+{
+	read_lock_bh(lock);
+}
+
+void rdma_helper_read_unlock_bh(rwlock_t *lock)
+{
+	read_unlock_bh(lock);
+}
+
+unsigned long rdma_helper_write_lock_irqsave(rwlock_t *lock)
+{
+	unsigned long flags;
+
+	write_lock_irqsave(lock, flags);
+	return flags;
+}
+
+void rdma_helper_write_unlock_irqrestore(rwlock_t *lock, unsigned long flags)
+{
+	write_unlock_irqrestore(lock, flags);
+}
+
+u64 __percpu *rdma_helper_alloc_percpu_u64(size_t count)
+{
+	return __alloc_percpu(count * sizeof(u64), sizeof(u64));
+}
+
+void rdma_helper_free_percpu_u64(u64 __percpu *values)
+{
+	free_percpu(values);
+}
+
+void rdma_helper_this_cpu_add_u64(u64 __percpu *value, u64 amount)
+{
+	this_cpu_add(*value, amount);
+}
+
+u64 rdma_helper_per_cpu_read_u64(u64 __percpu *value, unsigned int cpu)
+{
+	return cpu_possible(cpu) ? READ_ONCE(*per_cpu_ptr(value, cpu)) : 0;
 }

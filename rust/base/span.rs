@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that a program can change at any time.
+//!
+//! No Rust reference may point into such memory, so it is only ever copied.
+
+use core::{
+    marker::PhantomData,
+    ptr,
+    sync::atomic::{
+        compiler_fence,
+        Ordering, //
+    }, //
+};
+use kernel::sync::atomic::Atomic;
+
+/// Shared bytes that can be read.
+///
+/// # Invariants
+///
+/// `len` bytes from `start` are mapped for `'a`, and no `&mut` reference covers them.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    start: *const u8,
+    len: usize,
+    _memory: PhantomData<&'a ()>,
+}
+
+impl Span<'_> {
+    /// Describes `len` bytes from `start`.
+    ///
+    /// # Safety
+    ///
+    /// The type invariant must hold.
+    #[inline]
+    pub unsafe fn from_raw(start: *const u8, len: usize) -> Self {
+        Self {
+            start,
+            len,
+            _memory: PhantomData,
+        }
+    }
+
+    /// Returns the address of the first byte.
+    #[inline]
+    pub fn as_ptr(self) -> *const u8 {
+        self.start
+    }
+
+    /// Returns the number of bytes.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// Returns whether there are no bytes.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// Splits off the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Self {
+        let head = Self {
+            len: len.min(self.len),
+            ..*self
+        };
+        // INVARIANT: Both parts lie within the former span.
+        self.start = self.start.wrapping_add(head.len);
+        self.len -= head.len;
+        head
+    }
+
+    /// Copies as many bytes as fit into `to`, drops them from the span and returns their number.
+    #[inline]
+    pub fn drain_into(&mut self, to: &mut [u8]) -> usize {
+        let head = self.take(to.len());
+        // SAFETY: `head` is readable and no longer than `to`, which is exclusive and so apart.
+        unsafe { ptr::copy_nonoverlapping(head.start, to.as_mut_ptr(), head.len) };
+        // Later uses must see the copy, never the shared bytes a second time.
+        compiler_fence(Ordering::SeqCst);
+        head.len
+    }
+}
+
+impl<'a> From<&'a [u8]> for Span<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        // SAFETY: The slice is borrowed for `'a`.
+        unsafe { Self::from_raw(bytes.as_ptr(), bytes.len()) }
+    }
+}
+
+/// Shared bytes that can be written.
+///
+/// # Invariants
+///
+/// The bytes of the inner span are writable, and no reference at all covers them.
+pub struct SpanMut<'a>(Span<'a>);
+
+impl<'a> SpanMut<'a> {
+    /// Describes `len` bytes from `start`.
+    ///
+    /// # Safety
+    ///
+    /// The type invariants of this type and of [`Span`] must hold.
+    #[inline]
+    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        // SAFETY: The caller guarantees it.
+        Self(unsafe { Span::from_raw(start, len) })
+    }
+
+    /// Returns the number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Returns whether there are no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Copies as much of `from` as fits, and drops those bytes from the front of this span.
+    #[inline]
+    pub fn fill_from(&mut self, from: Span<'_>) {
+        let to = self.0.take(from.len);
+        let overlap = (to.start as usize).abs_diff(from.start as usize) < to.len;
+        // SAFETY: `to` is writable, and `from` is readable and at least as long.
+        unsafe {
+            if overlap {
+                ptr::copy(from.start, to.start.cast_mut(), to.len);
+            } else {
+                ptr::copy_nonoverlapping(from.start, to.start.cast_mut(), to.len);
+            }
+        }
+    }
+
+    /// Returns the span as an atomic word, if it is one aligned word.
+    #[inline]
+    pub fn into_atomic(self) -> Option<&'a Atomic<u64>> {
+        let word = self.0.start.cast_mut().cast::<u64>();
+        // SAFETY: The word is aligned and writable for `'a`, and Rust reaches it only by copies
+        // and atomic operations.
+        (self.len() == size_of::<u64>() && word as usize % size_of::<u64>() == 0)
+            .then(|| unsafe { Atomic::from_ptr(word) })
+    }
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Membership of a device in an IP multicast group.
+
+use crate::{
+    rtnl::Rtnl,
+    Device, //
+};
+use core::net::IpAddr;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::aref::ARef, //
+};
+use rdma_bindings as bindings;
+
+/// Makes a device accept a group's packets, and announce that it does, until it is dropped.
+///
+/// Creating and dropping it sleeps and takes the RTNL lock.
+pub struct Membership {
+    device: ARef<Device>,
+    group: IpAddr,
+}
+
+impl Membership {
+    /// Joins `group` on `device`.
+    pub fn join(device: &Device, group: IpAddr) -> Result<Self> {
+        Self::change(device, group, true)?;
+        Ok(Self {
+            device: device.into(),
+            group,
+        })
+    }
+
+    fn change(device: &Device, group: IpAddr, join: bool) -> Result {
+        let rtnl = Rtnl::lock();
+        if !rtnl.is_registered(device) {
+            return Err(ENODEV);
+        }
+        match group {
+            IpAddr::V4(group) => {
+                let group = u32::from_ne_bytes(group.octets());
+                // SAFETY: The device is valid and the RTNL lock is held. The IPv4 state is used
+                // only if there is one, under a reference. Leaving a group twice does nothing.
+                unsafe {
+                    let ipv4 = bindings::in_dev_get(device.as_raw());
+                    if ipv4.is_null() {
+                        return Err(ENODEV);
+                    }
+                    if join {
+                        bindings::ip_mc_inc_group(ipv4, group);
+                    } else {
+                        bindings::__ip_mc_dec_group(ipv4, group, bindings::GFP_KERNEL);
+                    }
+                    bindings::in_dev_put(ipv4);
+                }
+                Ok(())
+            }
+            IpAddr::V6(group) => {
+                let mut address = bindings::in6_addr::default();
+                address.in6_u.u6_addr8 = group.octets();
+                // SAFETY: The device and the address are valid.
+                to_result(unsafe {
+                    if join {
+                        bindings::ipv6_join(device.as_raw(), &address)
+                    } else {
+                        bindings::ipv6_leave(device.as_raw(), &address)
+                    }
+                })
+            }
+        }
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        // A device that is gone has left all of its groups.
+        let _ = Self::change(&self.device, self.group, false);
+    }
+}

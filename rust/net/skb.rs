@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ownership of a socket buffer.
+//!
+//! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
+
+use core::{
+    mem::ManuallyDrop,
+    ptr::NonNull, //
+};
+use rdma_bindings as bindings;
+
+/// A socket buffer. It must not be dropped with interrupts off.
+///
+/// # Invariants
+///
+/// The pointer is a valid `sk_buff` that nobody else has a reference to.
+pub(crate) struct Skb(NonNull<bindings::sk_buff>);
+
+// SAFETY: A socket buffer is tied to no thread.
+unsafe impl Send for Skb {}
+// SAFETY: Nothing is written through a shared reference.
+unsafe impl Sync for Skb {}
+
+impl Skb {
+    /// # Safety
+    ///
+    /// `skb` must be null, or a socket buffer whose only reference the caller gives up.
+    #[inline]
+    pub(crate) unsafe fn from_raw(skb: *mut bindings::sk_buff) -> Option<Self> {
+        NonNull::new(skb).map(Self)
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut bindings::sk_buff {
+        self.0.as_ptr()
+    }
+
+    #[inline]
+    pub(crate) fn into_raw(self) -> *mut bindings::sk_buff {
+        ManuallyDrop::new(self).as_raw()
+    }
+
+    #[inline]
+    pub(crate) fn shared_info(&self) -> *mut bindings::skb_shared_info {
+        // SAFETY: The buffer is valid by the type invariant.
+        unsafe { bindings::skb_shinfo(self.as_raw()) }
+    }
+
+    /// Returns the number of bytes from the data pointer on, fragments included.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        // SAFETY: The buffer is valid by the type invariant.
+        unsafe { (*self.as_raw()).len as usize }
+    }
+}
+
+impl Drop for Skb {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the reference.
+        unsafe { bindings::release_skb(self.as_raw()) };
+    }
+}
