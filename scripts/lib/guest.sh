@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2013,SC2154
 # A guest's initramfs, made from the options of scripts/vm.
 
 STACK_MODULES=(ib_cm rdma_cm rdma_ucm rdma_rxe)

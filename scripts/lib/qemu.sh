@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash disable=SC2154,SC2054
+# shellcheck shell=bash disable=SC2034,SC2054,SC2154
 # The QEMU machine, made from the options of scripts/vm. Each function adds to `qemu`.
 
 # QEMU takes a doubled comma for a plain one.
@@ -59,6 +59,20 @@ add_ports() {
 	fi
 }
 
+unpack_image() {
+	in_root "$SOURCE/scripts/extract-vmlinux" "$KERNEL/vmlinuz" >"$KERNEL/vmlinux.pvh"
+}
+
+# An emulated processor takes seconds to unpack a kernel; one with a PVH entry needs none of that.
+boot_image() {
+	if grep -qx CONFIG_PVH=y "$KERNEL/build/.config"; then
+		step "$KERNEL/vmlinux.pvh.done" "unpacking the kernel's image" unpack_image
+		echo "$KERNEL/vmlinux.pvh"
+	else
+		echo "$KERNEL/vmlinuz"
+	fi
+}
+
 run_qemu() {
 	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
 	local cmdline="console=ttyS0 panic=-1 oops=panic printk.time=1 printk.devkmsg=on log_buf_len=4M"
@@ -67,7 +81,7 @@ run_qemu() {
 	add_storage
 	add_link
 	add_ports
-	qemu+=(-kernel "$KERNEL/vmlinuz" -initrd "$run/initramfs.cpio" -append "$cmdline$append")
+	qemu+=(-kernel "$(boot_image)" -initrd "$run/initramfs.cpio" -append "$cmdline$append")
 
 	mkfifo "$run/stdout" "$run/stderr"
 	local readers=() out err

@@ -34,7 +34,7 @@ check_host() {
 
 bootstrap_root() {
 	as_root rm -rf --one-file-system "$ROOT"
-	as_root mmdebstrap --mode=root --variant=apt --skip=output/dev \
+	as_root mmdebstrap --mode=root --variant=apt --skip=output/dev --dpkgopt=force-unsafe-io \
 		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
 		--include="$(list_words "$TOP/scripts/config/packages" | paste -sd,)" \
 		"$SUITE" "$ROOT" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} ||
@@ -48,7 +48,7 @@ bootstrap_root() {
 pack_root() {
 	local skip
 	# Compilers and the emulator are of no use inside a guest.
-	skip='^usr/(lib/(llvm-|rustlib|x86_64-linux-gnu/lib(LLVM|clang|rustc))|src|share/(qemu|locale|man))'
+	skip='^usr/(lib/(llvm-|rustlib|x86_64-linux-gnu/lib(LLVM|clang|rustc|wireshark))|src|share/(qemu|locale|man))'
 	in_root mkfs.erofs --quiet --all-root --exclude-regex="$skip" "$ROOT.erofs" "$ROOT"
 }
 

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Unmodified programs move data between two namespaces."""
+
+import json
+
+import pytest
+from harness import DEBUG, MIXED, RUST, runs_on, traffic
+
+pytestmark = runs_on(RUST, DEBUG, *MIXED)
+
+# A link MTU of 1500 gives a path MTU of 1024.
+SIZES = {4: (32, 1023, 1024, 1025, 2049, 60000), 6: (1024, 60000)}
+
+
+@pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
+def test_rping(guest, version):
+    a, b = guest.pair()
+    for size in SIZES[version]:
+        traffic.rping(a, b, size=size, version=version)
+
+
+def test_rping_with_jumbo_frames(guest):
+    a, b = guest.pair(mtu=9000)
+    for size in 4096, 4097, 60000:
+        traffic.rping(a, b, size=size)
+
+
+def test_rping_with_loss(guest):
+    a, b = guest.pair(netem="loss 2% seed 1")
+    traffic.rping(a, b, size=1025, count=10)
+    traffic.rping(a, b, size=60000, count=4)
+
+    qdiscs = json.loads(guest.host("wire").run("tc -s -j qdisc show").stdout)
+    netems = [qdisc for qdisc in qdiscs if qdisc["kind"] == "netem"]
+    assert sum(netem["drops"] for netem in netems) > 0
+
+
+def test_perftest(guest):
+    a, b = guest.pair()
+    for verb in "write", "read", "send":
+        size, iterations, _, average, *_ = traffic.perftest(a, b, f"ib_{verb}_bw -n 30 -t 8 -N")
+        assert (size, iterations) == (65536, 30) and average > 0
+        size, iterations, fastest, *_ = traffic.perftest(a, b, f"ib_{verb}_lat -n 30")
+        assert (size, iterations) == (2, 30) and fastest > 0
+
+
+def test_pingpong(guest):
+    a, b = guest.pair()
+    for version in 4, 6:
+        traffic.pingpong(a, b, "rc", 10000, version)
+        traffic.pingpong(a, b, "ud", 1024, version)
+
+
+def test_ucmatose(guest):
+    traffic.ucmatose(*guest.pair())

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Boots guests with scripts/vm and runs commands in them, for tests and benchmarks."""
+
+from .channel import CommandError, GuestError, Job
+from .guest import Guest, linked_guests
+from .host import Host
+from .machine import COUNTED, DEBUG, MIXED, MODULES, RUST, TOP, C, Machine
+from .marks import between, runs_on, soak
+
+__all__ = [
+    "COUNTED",
+    "DEBUG",
+    "MIXED",
+    "MODULES",
+    "RUST",
+    "TOP",
+    "C",
+    "CommandError",
+    "Guest",
+    "GuestError",
+    "Host",
+    "Job",
+    "Machine",
+    "between",
+    "linked_guests",
+    "runs_on",
+    "soak",
+]

@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Gives tests their guests, and orders the tests so that few have to boot."""
+
+import dataclasses
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from _pytest.terminal import TerminalReporter
+
+from .guest import Guest, linked_guests
+from .machine import RUST, Machine
+
+FAILED = pytest.StashKey[bool]()
+GUESTS = pytest.StashKey[list[Guest]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--stack", help="use this stack where a test asks for the all-Rust one")
+    parser.addoption("--kernel", help="use this kernel for all guests")
+    parser.addoption("--counts", help="write the numbers passed, failed and skipped to this file")
+
+
+def overridden(machine: Machine, config: pytest.Config) -> Machine:
+    stack = config.getoption("stack") if machine.stack == "rust" else None
+    kernel = config.getoption("kernel")
+    return dataclasses.replace(
+        machine, stack=stack or machine.stack, kernel=kernel or machine.kernel
+    )
+
+
+def machines_of(item: pytest.Item) -> tuple[Machine, ...]:
+    """The machines of the shared guests that a test uses."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "guests" in parameters:
+        machines = parameters["guests"]
+    elif "guest" in getattr(item, "fixturenames", ()):
+        machines = (parameters.get("guest", RUST),)
+    else:
+        machines = ()
+    return tuple(overridden(machine, item.config) for machine in machines)
+
+
+class Pool:
+    """Keeps the last test's guests for the next one."""
+
+    def __init__(self) -> None:
+        self.guests: tuple[Guest, ...] = ()
+
+    def close(self) -> None:
+        for guest in self.guests:
+            guest.close()
+        self.guests = ()
+
+    def lend(self, item: pytest.Item) -> Iterator[tuple[Guest, ...]]:
+        machines = machines_of(item)
+        if machines != tuple(guest.machine for guest in self.guests):
+            self.close()
+            self.guests = linked_guests(*machines) if len(machines) == 2 else (Guest(machines[0]),)
+        item.stash.setdefault(GUESTS, []).extend(self.guests)
+        keep = False
+        try:
+            for guest in self.guests:
+                guest.check_stack()
+            yield self.guests
+            if not item.stash.get(FAILED, False):
+                for guest in self.guests:
+                    if guest.reusable:
+                        guest.reset()
+                    guest.check_log()
+                keep = all(guest.reusable for guest in self.guests)
+        finally:
+            if not keep:
+                self.close()
+
+
+@pytest.fixture(scope="session")
+def pool() -> Iterator[Pool]:
+    pool = Pool()
+    yield pool
+    pool.close()
+
+
+@pytest.fixture
+def guest(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Guest]:
+    """A guest without RDMA devices; all-Rust on the stock kernel unless `runs_on` says else."""
+    for guests in pool.lend(request.node):
+        yield guests[0]
+
+
+@pytest.fixture
+def guests(request: pytest.FixtureRequest, pool: Pool) -> Iterator[tuple[Guest, ...]]:
+    """The two linked guests that `between` names."""
+    yield from pool.lend(request.node)
+
+
+@pytest.fixture
+def boot(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Callable[[Machine], Guest]]:
+    """Boots a guest for this test alone."""
+    if not machines_of(request.node):
+        pool.close()
+    with ExitStack() as stack:
+
+        def start(machine: Machine) -> Guest:
+            guest = stack.enter_context(Guest(overridden(machine, request.config)))
+            request.node.stash.setdefault(GUESTS, []).append(guest)
+            guest.check_stack()
+            return guest
+
+        yield start
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=machines_of)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown":
+        item.stash[FAILED] = True
+        for guest in item.stash.get(GUESTS, []):
+            report.sections.append((f"guest {guest.machine}", guest.post_mortem()))
+    return report
+
+
+def pytest_terminal_summary(terminalreporter: TerminalReporter) -> None:
+    def tests(*outcomes: str) -> set[str]:
+        return {report.nodeid for x in outcomes for report in terminalreporter.stats.get(x, [])}
+
+    if path := terminalreporter.config.getoption("counts"):
+        failed = tests("failed", "error")
+        counts = tests("passed") - failed, failed, tests("skipped", "xfailed") - failed
+        Path(path).write_text(" ".join(str(len(names)) for names in counts) + "\n")

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A running guest."""
+
+import contextlib
+import re
+import secrets
+import shlex
+import subprocess
+
+from .channel import Channel, CommandError, GuestError
+from .host import Host
+from .machine import MODULES, TOP, Machine
+
+# Long enough for scripts/vm to build the modules first.
+BOOT_TIMEOUT = 900
+
+REPORT = re.compile(
+    "|".join(
+        line
+        for line in (TOP / "scripts/config/kernel-reports").read_text().splitlines()
+        if not line.startswith("#")
+    )
+)
+
+
+class Guest(Host):
+    """A guest, and as a `Host` its first namespace."""
+
+    def __init__(self, machine: Machine, link: str = "", end: int = 1) -> None:
+        subprocess.run([TOP / "scripts/setup", machine.kernel], check=True)
+        options = [*machine.options(), *([f"--link={link}:{end}"] if link else [])]
+        channel = Channel([str(TOP / "scripts/vm"), *options, "--with=agent", "--", "agent"])
+        super().__init__(channel, "", "rxe0", "eth0" if link else "dummy0", end)
+        self.machine = machine
+        self.reusable = True
+        self._built: set[str] = set()
+        self._test_modules: list[str] = []
+
+    def __enter__(self) -> "Guest":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        try:
+            if not error:
+                self.check_log()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def is_rust(self, module: str) -> bool:
+        return module in self.machine.rust_modules
+
+    def discard(self) -> None:
+        """Says that the test changes something that `reset` does not undo."""
+        self.reusable = False
+
+    def pair(
+        self, mtu: int = 1500, netem: str | None = None, offload: bool = True, rxe: bool = True
+    ) -> tuple[Host, Host]:
+        """Makes namespaces a and b. Any `netem`, even an empty one, gives the lossy link."""
+        options = "" if netem is None else f" --netem {shlex.quote(netem)}"
+        self._testnet("pair" + options + ("" if offload else " --no-offload"), mtu, rxe)
+        return self.host("a", 1), self.host("b", 2)
+
+    def local(self, mtu: int = 1500, rxe: bool = True) -> Host:
+        """Makes rxe0 on a dummy device in the first namespace."""
+        self._testnet("local", mtu, rxe)
+        return self
+
+    def link(self, mtu: int = 1500, rxe: bool = True) -> Host:
+        """Makes rxe0 on the link to the other guest."""
+        self._testnet("link", mtu, rxe)
+        return self
+
+    def host(self, namespace: str, end: int = 0) -> Host:
+        return Host(self._channel, namespace, f"rxe_{namespace}", f"veth_{namespace}", end)
+
+    def netem(self, settings: str) -> None:
+        self.run(f"testnet netem {settings}")
+
+    def build(self, name: str) -> str:
+        """Builds a test program or module. A program can then be run by its name."""
+        if name not in self._built:
+            command = [str(TOP / "scripts/build-test"), "--kernel", self.machine.kernel, name]
+            subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+            self._built.add(name)
+        return name
+
+    def load_module(self, name: str, parameters: str = "") -> None:
+        """Builds and loads a test module, which `reset` unloads."""
+        self._test_modules.append(self.build(name))
+        self.run(f"load-test-module {name} {parameters}")
+
+    def dmesg(self) -> str:
+        """The kernel's log since the test began."""
+        return self.run("dmesg").stdout
+
+    def check_stack(self) -> None:
+        """Checks that all four modules are loaded, and that just the chosen ones are ours."""
+        lines = self.run(
+            "grep -E '^(ib_cm|rdma_)' /proc/modules", timeout=BOOT_TIMEOUT
+        ).stdout.splitlines()
+        taints = {line.split()[0]: line.partition("(")[2] for line in lines}
+        found = {name: "O" in taints[name] for name in MODULES if name in taints}
+        if found != {name: self.is_rust(name) for name in MODULES}:
+            raise GuestError(f"not the {self.machine.stack} stack; out of tree: {found}")
+
+    def check_log(self) -> None:
+        __tracebackhide__ = True
+        log = self.run("dmesg --read-clear").stdout
+        if report := REPORT.search(log):
+            start = log.rfind("\n", 0, report.start()) + 1
+            raise GuestError(f"the kernel reported a fault:\n{log[start : start + 20000]}")
+
+    def reset(self) -> None:
+        """Ends the test's processes and removes its modules and networks."""
+        jobs = [job.kill() for job in [*self._channel.jobs.values()]]
+        for job in jobs:
+            job.wait(check=False)
+        unload = [
+            f"[ ! -e /sys/module/{name} ] || rmmod {name}" for name in reversed(self._test_modules)
+        ]
+        self.run("\n".join([*unload, "testnet down"]))
+        self._test_modules.clear()
+        self._channel.jobs.clear()
+
+    def post_mortem(self) -> str:
+        """What the test ran and what the kernel said, with the stacks of blocked tasks."""
+        parts = [str(job) for job in [*self._channel.jobs.values()][-12:]]
+        with contextlib.suppress(GuestError, CommandError):
+            log = self.run("echo w >/proc/sysrq-trigger; dmesg", timeout=15).stdout
+            parts.append(log[-10000:])
+        return "\n".join(parts)
+
+    def _testnet(self, arguments: str, mtu: int, rxe: bool) -> None:
+        self.run(f"testnet {arguments} --mtu {mtu}" + ("" if rxe else " --no-rxe"))
+
+
+def linked_guests(first: Machine, second: Machine) -> tuple[Guest, Guest]:
+    """Boots two guests with a private link between them."""
+    name = secrets.token_hex(4)
+    return Guest(first, name, 1), Guest(second, name, 2)

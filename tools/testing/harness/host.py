@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One network namespace of a guest."""
+
+import shlex
+import time
+
+from .channel import TIMEOUT, Channel, CommandError, Job
+
+
+class Host:
+    """Runs bash commands in a namespace, and knows what `testnet` put there."""
+
+    def __init__(self, channel: Channel, namespace: str, rxe: str, netdev: str, end: int) -> None:
+        self._channel = channel
+        self.namespace = namespace
+        self.rxe = rxe
+        self.netdev = netdev
+        self.ipv4 = f"10.0.0.{end}"
+        self.ipv6 = f"fd00::{end}"
+
+    def address(self, version: int) -> str:
+        return {4: self.ipv4, 6: self.ipv6}[version]
+
+    @staticmethod
+    def gid_index(version: int) -> int:
+        return {4: 1, 6: 2}[version]
+
+    def spawn(self, command: str) -> Job:
+        """Starts a command. It stops at the first failure, as under `bash -e -o pipefail`."""
+        enter = ["ip", "netns", "exec", self.namespace] if self.namespace else []
+        argv = [*enter, "bash", "-e", "-o", "pipefail", "-c", command]
+        return self._channel.spawn(argv, f"{self.namespace}$ {command}")
+
+    def run(
+        self, command: str, timeout: float = TIMEOUT, check: bool = True, input: str | bytes = b""
+    ) -> Job:
+        __tracebackhide__ = True
+        job = self.spawn(command)
+        job.write(input)
+        job.close_input()
+        return job.wait(timeout, check)
+
+    def serve(self, command: str, cm: int | None = None, tcp: int | None = None) -> Job:
+        """Starts a server and waits until it listens on the given RDMA CM or TCP port."""
+        __tracebackhide__ = True
+        server = self.spawn(command)
+        ready = self.spawn(f"await-listener cm {cm}" if cm else f"await-listener tcp {tcp}")
+        self._channel.wait_until(
+            lambda: server.status is not None or ready.status is not None, TIMEOUT
+        )
+        if ready.status != 0:
+            raise CommandError(f"does not listen: {server}")
+        return server
+
+    def until(self, command: str, timeout: float = TIMEOUT) -> Job:
+        """Repeats a command until it succeeds."""
+        __tracebackhide__ = True
+        deadline = time.monotonic() + timeout
+        while (job := self.run(command, check=False)).status != 0:
+            if time.monotonic() > deadline:
+                raise CommandError(f"still fails after {timeout:g} s: {job}")
+            time.sleep(0.1)
+        return job
+
+    def read(self, path: str) -> str:
+        return self.run(f"cat {shlex.quote(path)}").stdout
+
+    def write(self, path: str, data: str | bytes) -> None:
+        self.run(f"cat >{shlex.quote(path)}", input=data)
+
+    def counters(self, group: str = "hw_counters") -> dict[str, int]:
+        """Reads a folder of the RDMA port's counters, such as `cm_tx_msgs`."""
+        lines = self.run(f"cd /sys/class/infiniband/{self.rxe}/ports/1/{group}; grep -H . *").stdout
+        return {name: int(value) for name, value in (x.split(":") for x in lines.splitlines())}

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What kind of guest to boot."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[3]
+MODULES = ("ib_cm", "rdma_cm", "rdma_ucm", "rdma_rxe")
+
+
+@dataclass(frozen=True, order=True)
+class Machine:
+    """The options of scripts/vm. Tests that name equal machines share one guest."""
+
+    stack: str = "rust"
+    kernel: str = "stock"
+    clock: str = "real"
+    cpus: int = 2
+    memory: str = "3G"
+    append: str = ""
+
+    @property
+    def rust_modules(self) -> set[str]:
+        if self.stack == "rust":
+            return set(MODULES)
+        return set() if self.stack == "c" else set(self.stack.split(","))
+
+    def options(self) -> list[str]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return [f"--{name}={value}" for name, value in values.items() if value]
+
+    def __str__(self) -> str:
+        unusual = [
+            f"{self.cpus}cpus" if field.name == "cpus" else getattr(self, field.name)
+            for field in fields(self)[1:]
+            if getattr(self, field.name) != field.default
+        ]
+        return "-".join([self.stack, *unusual])
+
+
+RUST = Machine()
+C = Machine(stack="c")
+DEBUG = Machine(kernel="debug")
+COUNTED = Machine(clock="count")
+# Each Rust module among the three C ones.
+MIXED = tuple(Machine(stack=module) for module in MODULES)

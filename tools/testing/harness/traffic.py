@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""rdma-core's and perftest's programs, run from a client to a server and checked."""
+
+import re
+
+from .host import Host
+
+RPING_PORT = 7174
+PERFTEST_PORT = 18515
+CMATOSE_PORT = 7471
+
+
+def rping(client: Host, server: Host, size: int = 4000, count: int = 5, version: int = 4) -> None:
+    """Each round SENDs, READs and WRITEs, and the client compares the data."""
+    options = f"-a {server.address(version)} -S {size} -C {count} -V"
+    listener = server.serve(f"rping -s {options}", cm=RPING_PORT)
+    # rping exits with 0 after some failures, so the rounds are counted.
+    pinger = client.run(f"rping -c {options} -v | cut -c1-40")
+    rounds = re.findall(r"^ping data: rdma-ping-(\d+)", pinger.stdout, re.MULTILINE)
+    assert rounds == [str(number) for number in range(count)], pinger
+    listener.wait()
+
+
+def perftest(client: Host, server: Host, command: str, version: int = 4) -> list[float]:
+    """Runs one of perftest's programs over the RDMA CM, and returns its line of results."""
+    command += " -R -F" + (" --ipv6-addr" if version == 6 else "")
+    listener = server.serve(f"{command} -d {server.rxe}", cm=PERFTEST_PORT)
+    job = client.run(f"{command} -d {client.rxe} {server.address(version)}")
+    listener.wait()
+    results = re.search(r"^ *\d+\s+\d+\s+[\d.\s]+?$", job.stdout, re.MULTILINE)
+    assert results, job
+    return [float(word) for word in results[0].split()]
+
+
+def pingpong(client: Host, server: Host, kind: str, size: int, version: int = 4) -> None:
+    """Runs ibv_KIND_pingpong, which needs no connection manager."""
+    command = f"ibv_{kind}_pingpong -g {client.gid_index(version)} -s {size} -n 50 -e -c"
+    listener = server.serve(f"{command} -d {server.rxe}", tcp=PERFTEST_PORT)
+    job = client.run(f"{command} -d {client.rxe} {server.ipv4}")
+    for end in job, listener.wait():
+        assert "50 iters in" in end.stdout and "invalid data" not in end.output, end
+
+
+def ucmatose(client: Host, server: Host, connections: int = 4, version: int = 4) -> None:
+    options = f"-c {connections} -C 10 -S 500"
+    listener = server.serve(f"ucmatose -b {server.address(version)} {options}", cm=CMATOSE_PORT)
+    job = client.run(f"ucmatose -s {server.address(version)} {options}")
+    for end in job, listener.wait():
+        assert "data transfers complete" in end.stdout and "return status 0" in end.stdout, end
