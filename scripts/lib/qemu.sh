@@ -40,7 +40,7 @@ add_link() {
 	socket=$(escaped "$CACHE/run/link-${link%:*}")
 	[ "${link#*:}" = 1 ] || role=server=off,reconnect-ms=100
 	qemu+=(-netdev "stream,id=link,$role,addr.type=unix,addr.path=$socket")
-	qemu+=(-device "virtio-net-pci,netdev=link,romfile=,rx_queue_size=1024,mac=52:54:00:00:00:0${link#*:}")
+	qemu+=(-device "virtio-net-pci,netdev=link,romfile=,rx_queue_size=1024")
 }
 
 # The command's streams and status each have a port, apart from the kernel's console.
