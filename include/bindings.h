@@ -44,6 +44,10 @@
 #include "restrack.h"
 
 /* ucma */
+#include <linux/idr.h>
+#include <linux/poll.h>
+#include <linux/sysctl.h>
+#include <rdma/ib.h>
 #include <rdma/ib_marshall.h>
 #include <rdma/rdma_netlink.h>
 #include <rdma/rdma_user_cm.h>
