@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An open file.
+
+use crate::{
+    command,
+    endpoint::Id,
+    ledger::Ledger, //
+};
+use core::mem;
+use kernel::{
+    fs::File,
+    new_mutex,
+    prelude::*,
+    static_lock_class,
+    sync::{
+        poll::{
+            PollCondVarBox,
+            PollTable, //
+        },
+        Arc,
+        Mutex,
+        MutexGuard, //
+    }, //
+};
+use ucma::{
+    ida::Ida,
+    misc,
+    reply::Report,
+    uapi::Bytes, //
+};
+
+/// The names of ids and of multicast groups. All files share them, as a name survives migration.
+#[derive(Clone)]
+pub(crate) struct Numbers {
+    pub(crate) ids: Arc<Ida>,
+    pub(crate) groups: Arc<Ida>,
+}
+
+impl Numbers {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            ids: Ida::new()?,
+            groups: Ida::new()?,
+        })
+    }
+}
+
+/// The error for a name that a file does not have: it is another file's, or nobody's.
+fn not_here(names: &Ida, number: u32) -> Error {
+    if names.is_taken(number) {
+        EINVAL
+    } else {
+        ENOENT
+    }
+}
+
+#[pin_data]
+pub(crate) struct Channel {
+    #[pin]
+    ledger: Mutex<Ledger>,
+    arrivals: PollCondVarBox,
+    pub(crate) numbers: Numbers,
+}
+
+impl Channel {
+    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock()
+    }
+
+    /// Lets `change` queue events, and wakes those who wait for them.
+    pub(crate) fn announce(&self, change: impl FnOnce(&mut Ledger) -> Result) -> Result {
+        change(&mut self.ledger())?;
+        self.arrivals.notify_all();
+        Ok(())
+    }
+
+    /// Returns the error for an id that is not in the ledger.
+    pub(crate) fn missing(&self, number: u32) -> Error {
+        not_here(&self.numbers.ids, number)
+    }
+
+    pub(crate) fn find(&self, number: u32) -> Result<Arc<Id>> {
+        let id = self.ledger().member(number).map(|member| member.id());
+        id.ok_or_else(|| self.missing(number))
+    }
+
+    /// Finds an id for a command that is answered by an event, if there is room for that.
+    pub(crate) fn find_with_room(&self, number: u32) -> Result<Arc<Id>> {
+        match self.ledger().member(number) {
+            Some(member) if member.has_room() => Ok(member.id()),
+            Some(_) => Err(ENOBUFS),
+            None => Err(self.missing(number)),
+        }
+    }
+
+    /// Finds the id that is in a multicast group.
+    pub(crate) fn find_by_group(&self, group: u32) -> Result<Arc<Id>> {
+        let id = self
+            .ledger()
+            .member_by_group(group)
+            .map(|member| member.id());
+        id.ok_or_else(|| not_here(&self.numbers.groups, group))
+    }
+
+    /// Passes the oldest event to `deliver`. The event stays queued if that fails.
+    pub(crate) fn fetch(
+        &self,
+        may_block: bool,
+        deliver: impl Fn(&Bytes<Report>) -> Result,
+    ) -> Result {
+        let mut ledger = self.ledger();
+        loop {
+            if let Some((ticket, report)) = ledger.peek() {
+                drop(ledger);
+                deliver(&report)?;
+                ledger = self.ledger();
+                // Another thread may have fetched the event meanwhile, or taken its id away.
+                if ledger.hand_over(ticket) {
+                    return Ok(());
+                }
+            } else if !may_block {
+                return Err(EAGAIN);
+            } else if self.arrivals.wait_interruptible(&mut ledger) {
+                return Err(ERESTARTSYS);
+            }
+        }
+    }
+}
+
+#[vtable]
+impl misc::Operations for Channel {
+    type Shared = Numbers;
+
+    fn open(numbers: &Numbers) -> Result<Arc<Self>> {
+        let arrivals = PollCondVarBox::new(c"Channel::arrivals", static_lock_class!())?;
+        let channel = pin_init!(Self {
+            ledger <- new_mutex!(Ledger::default(), "Channel::ledger"),
+            arrivals,
+            numbers: numbers.clone(),
+        });
+        Arc::pin_init(channel, GFP_KERNEL_ACCOUNT)
+    }
+
+    fn write(caller: &misc::Caller<'_, Self>, data: UserPtr, len: usize) -> Result {
+        command::run(caller, data, len)
+    }
+
+    fn poll(&self, file: &File, table: &PollTable<'_>) -> bool {
+        table.register_wait(file, &self.arrivals);
+        self.ledger().has_events()
+    }
+
+    fn release(&self) {
+        let ledger = mem::take(&mut *self.ledger());
+        ledger.destroy_ids();
+    }
+}

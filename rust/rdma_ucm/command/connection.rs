@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that make and end connections.
+
+use super::{
+    require,
+    Call, //
+};
+use crate::MAX_BACKLOG;
+use core::mem::{
+    self,
+    offset_of, //
+};
+use kernel::{
+    prelude::*,
+    sync::atomic::Relaxed, //
+};
+use ucma::uapi::{
+    self,
+    RejectReason, //
+};
+
+pub(super) fn listen(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Listen>()?;
+    let backlog = match (command.backlog, MAX_BACKLOG.load(Relaxed)) {
+        (0, limit) => limit,
+        (backlog, limit) => backlog.min(limit),
+    };
+    let replace_backlog = |backlog| {
+        let mut ledger = call.channel.ledger();
+        let member = ledger.member(command.id).ok_or(ENOENT)?;
+        Ok::<_, Error>(mem::replace(&mut member.backlog, backlog))
+    };
+
+    let id = call.channel.find(command.id)?;
+    let mut id = id.lock()?;
+    // The first request can come before the call returns.
+    let previous = replace_backlog(backlog)?;
+    id.listen(backlog).or_else(|error| {
+        replace_backlog(previous)?;
+        Err(error)
+    })
+}
+
+pub(super) fn connect(call: &Call<'_>) -> Result {
+    let command = call.read_extended::<uapi::Connect>(offset_of!(uapi::Connect, ece))?;
+    require(command.conn_param.valid != 0, EINVAL)?;
+    let id = call.channel.find(command.id)?;
+    id.lock()?.connect(&command.conn_param, command.ece)?;
+    Ok(())
+}
+
+pub(super) fn accept(call: &Call<'_>) -> Result {
+    let command = call.read_extended::<uapi::Accept>(offset_of!(uapi::Accept, ece))?;
+    // Without terms, the active side confirms the response. Its id has a name already.
+    let terms = Some(&command.conn_param).filter(|terms| terms.valid != 0);
+
+    let id = call.channel.find(command.id)?;
+    let mut guard = id.lock()?;
+    let _no_event_yet = guard.accept(terms, command.ece)?;
+    if terms.is_some() {
+        id.set_tag(call.channel.into(), command.uid);
+    }
+    Ok(())
+}
+
+pub(super) fn reject(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Reject>()?;
+    let reason = match command.reason {
+        0 => RejectReason::Consumer,
+        reason => RejectReason::from_raw(reason.into()).ok_or(EINVAL)?,
+    };
+    let data = command.private_data.get(..command.private_data_len.into());
+    let id = call.channel.find(command.id)?;
+    id.lock()?.reject(reason, data.ok_or(EINVAL)?)?;
+    Ok(())
+}
+
+pub(super) fn disconnect(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Disconnect>()?;
+    call.channel.find(command.id)?.lock()?.disconnect()?;
+    Ok(())
+}
+
+pub(super) fn notify(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Notify>()?;
+    let id = call.channel.find(command.id)?;
+    id.lock()?.notify(command.event)?;
+    Ok(())
+}

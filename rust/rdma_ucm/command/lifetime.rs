@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that put an id into a channel or take it out.
+
+use super::{
+    reply_number,
+    Call,
+    NUMBER_LEN, //
+};
+use crate::{
+    endpoint::{
+        Endpoint,
+        Home,
+        Id, //
+    },
+    ledger::{
+        Ledger,
+        Vacancy, //
+    }, //
+};
+use kernel::prelude::*;
+use ucma::{
+    misc::OpenFile,
+    uapi::{
+        self,
+        PortSpace, //
+    }, //
+};
+
+pub(super) fn create(call: &Call<'_>) -> Result {
+    call.needs_output(NUMBER_LEN)?;
+    let command = call.read::<uapi::Create>()?;
+    let space = PortSpace::from_raw(command.ps.into()).ok_or(EINVAL)?;
+
+    let vacancy = Vacancy::new()?;
+    let number = call.channel.numbers.ids.take()?;
+    reply_number(command.response, number.get())?;
+    let home = Home {
+        channel: call.channel.into(),
+        tag: command.uid,
+    };
+    let id = Id::create(space, command.qp_type, Endpoint::new(number, Some(home)))?;
+    call.channel.ledger().admit(vacancy.fill(id));
+    Ok(())
+}
+
+pub(super) fn destroy(call: &Call<'_>) -> Result {
+    call.needs_output(NUMBER_LEN)?;
+    let command = call.read::<uapi::Destroy>()?;
+
+    // Whoever takes the id out of the ledger destroys it.
+    let mut doomed = Ledger::default();
+    let reported = call.channel.ledger().transfer(command.id, &mut doomed);
+    let reported = reported.map_err(|_| call.channel.missing(command.id))?;
+    doomed.destroy_ids();
+    reply_number(command.response, reported)
+}
+
+pub(super) fn migrate(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Migrate>()?;
+    let source = OpenFile::get(command.fd, call.caller)?;
+    let id = source.state().find(command.id)?;
+    let reported = {
+        // Commands that update the ledger under this lock rely on the id staying in it.
+        let _commands = id.lock()?;
+        id.migrate(source.state(), call.channel.into())?
+    };
+    reply_number(command.response, reported)
+}

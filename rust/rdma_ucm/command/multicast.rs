@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that join and leave multicast groups.
+
+use super::{
+    reply_number,
+    require,
+    Call,
+    NUMBER_LEN, //
+};
+use crate::ledger::Group;
+use kernel::prelude::*;
+use ucma::{
+    address::Address,
+    uapi::{
+        self,
+        Membership, //
+    }, //
+};
+
+/// What both forms of the join command say.
+struct Join {
+    id: u32,
+    address: Address,
+    membership: Membership,
+    tag: u64,
+    response: u64,
+}
+
+pub(super) fn join_ip(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::JoinIp>()?;
+    let address = command.address(|command| &command.addr);
+    require(address.is_ip(), EINVAL)?;
+    call.needs_output(NUMBER_LEN)?;
+    let join = Join {
+        id: command.id,
+        address,
+        membership: Membership::Full,
+        tag: command.uid,
+        response: command.response,
+    };
+    enter(call, &join)
+}
+
+pub(super) fn join(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::Join>()?;
+    let address = command.address(|command| &command.addr);
+    require(address.size() != 0, EINVAL)?;
+    call.needs_output(NUMBER_LEN)?;
+    require(address.has_size(command.addr_size), EINVAL)?;
+    let join = Join {
+        id: command.id,
+        address,
+        membership: Membership::from_raw(command.join_flags.into()).ok_or(EINVAL)?,
+        tag: command.uid,
+        response: command.response,
+    };
+    enter(call, &join)
+}
+
+fn enter(call: &Call<'_>, join: &Join) -> Result {
+    let id = call.channel.find(join.id)?;
+    let group = Group {
+        number: call.channel.numbers.groups.take()?,
+        tag: join.tag,
+        address: join.address.clone(),
+        reported: 0,
+    };
+    let number = group.number.get();
+    {
+        let mut id = id.lock()?;
+        // The outcome can come before the call returns.
+        call.channel.ledger().add_group(join.id, group)?;
+        id.join(&join.address, join.membership, number)
+            .inspect_err(|_| drop(call.channel.ledger().remove_group(join.id, number)))?;
+    }
+    // A program that does not learn the number could never leave.
+    reply_number(join.response, number).inspect_err(|_| {
+        let _ = exit(call, number);
+    })
+}
+
+pub(super) fn leave(call: &Call<'_>) -> Result {
+    call.needs_output(NUMBER_LEN)?;
+    let command = call.read::<uapi::Destroy>()?;
+    reply_number(command.response, exit(call, command.id)?)
+}
+
+/// Returns how many of the group's events were fetched.
+fn exit(call: &Call<'_>, number: u32) -> Result<u32> {
+    let id = call.channel.find_by_group(number)?;
+    let mut guard = id.lock()?;
+    let group = call.channel.ledger().remove_group(id.number(), number);
+    let group = group.ok_or(ENOENT)?;
+    guard.leave(&group.address);
+    Ok(group.reported)
+}

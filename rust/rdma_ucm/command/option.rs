@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command that sets options.
+
+use super::{
+    require,
+    user,
+    Call, //
+};
+use crate::{
+    endpoint::Id,
+    ledger::Cause, //
+};
+use kernel::prelude::*;
+use ucma::uapi::{
+    self,
+    Bytes,
+    IdOption,
+    InfiniBandOption,
+    Level,
+    Path,
+    Plain, //
+};
+
+/// The value of an option, still in user memory.
+struct Value {
+    data: UserPtr,
+    len: usize,
+}
+
+impl Value {
+    fn read<T: Plain + Copy>(&self) -> Result<T> {
+        require(self.len == size_of::<T>(), EINVAL)?;
+        Ok(*Bytes::read(self.data)?)
+    }
+
+    fn read_flag(&self) -> Result<bool> {
+        Ok(self.read::<u32>()? != 0)
+    }
+
+    /// Picks the path for the connection out of a list.
+    fn read_path(&self) -> Result<Bytes<Path>> {
+        require(self.len % size_of::<Path>() == 0, EINVAL)?;
+        for offset in (0..self.len).step_by(size_of::<Path>()) {
+            let path = Bytes::<Path>::read(self.data.wrapping_byte_add(offset))?;
+            if path.flags == uapi::PRIMARY_PATH {
+                return Ok(path);
+            }
+        }
+        Err(EINVAL)
+    }
+}
+
+pub(super) fn set(call: &Call<'_>) -> Result {
+    let command = call.read::<uapi::SetOption>()?;
+    let value = Value {
+        data: user(command.optval),
+        len: command.optlen as usize,
+    };
+    require(value.len <= uapi::MAX_OPTION_LEN, EINVAL)?;
+
+    let id = call.channel.find(command.id)?;
+    // The loss of the device is reported before anything that is wrong with the option.
+    drop(id.lock()?);
+    match Level::from_raw(command.level).ok_or(ENOSYS)? {
+        Level::Id => set_for_id(
+            &id,
+            IdOption::from_raw(command.optname).ok_or(ENOSYS)?,
+            &value,
+        ),
+        Level::InfiniBand => match InfiniBandOption::from_raw(command.optname).ok_or(ENOSYS)? {
+            InfiniBandOption::Path => set_path(&id, &value),
+        },
+    }
+}
+
+fn set_for_id(id: &Id, option: IdOption, value: &Value) -> Result {
+    match option {
+        IdOption::TypeOfService => {
+            let value = value.read()?;
+            id.lock()?.set_type_of_service(value);
+            Ok(())
+        }
+        IdOption::ReuseAddress => {
+            let value = value.read_flag()?;
+            id.lock()?.set_reuse_address(value)
+        }
+        IdOption::FamilyOnly => {
+            let value = value.read_flag()?;
+            id.lock()?.set_family_only(value)
+        }
+        IdOption::AckTimeout => {
+            let value = value.read()?;
+            id.lock()?.set_ack_timeout(value)
+        }
+    }
+}
+
+fn set_path(id: &Id, value: &Value) -> Result {
+    let path = value.read_path()?;
+    let mut guard = id.lock()?;
+    guard.set_path(&path)?;
+    // The event that the address is resolved may still be on its way, and must come first.
+    let _in_order = guard.quiet();
+    // The path is set whether or not the program wants to hear of it.
+    let _ = id.post(Bytes::route_resolved(), Cause::Progress);
+    Ok(())
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way from an id to the channel that gets its events.
+
+use crate::{
+    channel::Channel,
+    ledger::{
+        Cause,
+        Ledger,
+        Vacancy, //
+    }, //
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    }, //
+};
+use ucma::{
+    id::{
+        self,
+        Event,
+        Kind,
+        Request, //
+    },
+    ida::Number,
+    reply::Report,
+    uapi::Bytes, //
+};
+
+pub(crate) type Id = id::Id<Endpoint>;
+
+pub(crate) struct Home {
+    pub(crate) channel: Arc<Channel>,
+    /// The program's name for the id. While it is zero the program wants no events.
+    pub(crate) tag: u64,
+}
+
+#[pin_data]
+pub(crate) struct Endpoint {
+    number: Number,
+    /// An id that came with a request has no home until it is accepted or migrated.
+    #[pin]
+    home: Mutex<Option<Home>>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(number: Number, home: Option<Home>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            number,
+            home <- new_mutex!(home, "Endpoint::home"),
+        })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number.get()
+    }
+
+    /// Names an id that was accepted through `channel`.
+    pub(crate) fn set_tag(&self, channel: Arc<Channel>, tag: u64) {
+        self.home.lock().get_or_insert(Home { channel, tag }).tag = tag;
+    }
+
+    /// Queues an event. Fails with [`EINVAL`] if the program has not named the id.
+    pub(crate) fn post(&self, mut report: Bytes<Report>, cause: Cause) -> Result {
+        let home = self.home.lock();
+        let home = home.as_ref().filter(|home| home.tag != 0).ok_or(EINVAL)?;
+        report.set_subject(self.number(), home.tag);
+        home.channel
+            .announce(|ledger| ledger.post(self.number(), report, cause))
+    }
+
+    /// Moves the id with its groups and queued events. Returns how many events it has reported.
+    pub(crate) fn migrate(&self, from: &Channel, to: Arc<Channel>) -> Result<u32> {
+        // With this lock held no event looks for the id while it is in neither channel.
+        let mut home = self.home.lock();
+        let mut transit = Ledger::default();
+        let reported = from.ledger().transfer(self.number(), &mut transit)?;
+        to.announce(|ledger| transit.transfer(self.number(), ledger).map(drop))?;
+        *home = Some(Home {
+            channel: to,
+            tag: home.as_ref().map_or(0, |home| home.tag),
+        });
+        Ok(reported)
+    }
+}
+
+impl id::Handler for Endpoint {
+    fn event(&self, event: &Event<'_>) {
+        let cause = match event.kind() {
+            Kind::Multicast(group) => Cause::Group(group),
+            Kind::Network => Cause::Network,
+            Kind::Progress => Cause::Progress,
+        };
+        // There is nobody to tell that an event is unwanted, or does not fit.
+        let _ = self.post(event.report(), cause);
+    }
+
+    fn request(&self, event: &Event<'_>, request: Request<'_, Self>) -> Result {
+        let home = self.home.lock();
+        let Home { channel, tag } = home.as_ref().ok_or(ECONNABORTED)?;
+
+        let number = channel.numbers.ids.take()?;
+        let mut report = event.report();
+        report.set_subject(number.get(), *tag);
+        let vacancy = Vacancy::new()?;
+        channel.announce(|ledger| {
+            ledger.post_request(self.number(), report, || {
+                Ok(vacancy.fill(request.adopt(Self::new(number, None))?))
+            })
+        })
+    }
+}
