@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester's three timers: the ACK timeout, the early probe and the RNR wait.
+
+use super::Requester;
+use crate::{
+    context::Context,
+    sequence::Seq,
+    settings::Settings,
+    Counter,
+    Host,
+    Status, //
+};
+use wire::TimerCode;
+
+/// Twice the unit of the ACK timeout, in nanoseconds. The specification allows one to four times;
+/// probes provide the speed, so the margin goes to peers that are slow to be scheduled.
+const ACK_TIMEOUT_UNIT: u64 = 2 * 4096;
+/// The value of `rnr_retry` that means no limit.
+const UNLIMITED: u8 = 7;
+/// The wait after repeated RNR NAKs doubles from the shortest code up to this power, 1.28 ms, so
+/// that endless retries cost little.
+const MAX_RNR_BACKOFF: u8 = 7;
+const MAX_PROBE_BACKOFF: u8 = 12;
+
+#[derive(Debug, Default)]
+pub(super) struct Timer {
+    /// The ACK timeout counts from here.
+    since: u64,
+    /// The wait for the next probe counts from here.
+    probe_since: u64,
+    /// The end of an RNR wait, which suspends the other timers and all sending.
+    receiver_ready_at: Option<u64>,
+    /// The packet that drew the latest RNR NAK. It is tried alone.
+    refused: Seq,
+    /// That wait doubles with each probe, until the round trip has been measured again.
+    backoff: u8,
+    // Since the last progress:
+    timeouts: u8,
+    rnr_naks: u8,
+    probes: u8,
+    /// How many more RNR NAKs may be answers to probes, and so use up no retry.
+    excused: u8,
+}
+
+impl Timer {
+    #[inline]
+    pub(super) fn restart(&mut self, now: u64) {
+        (self.since, self.probe_since) = (now, now);
+    }
+
+    #[inline]
+    pub(super) fn note_progress(&mut self, now: u64) {
+        self.restart(now);
+        (self.timeouts, self.rnr_naks, self.probes, self.excused) = (0, 0, 0, 0);
+    }
+
+    #[inline]
+    pub(super) fn reset_backoff(&mut self) {
+        self.backoff = 0;
+    }
+
+    pub(super) fn postpone_probe(&mut self, now: u64) {
+        self.probe_since = now;
+    }
+
+    pub(super) fn timeouts(&self) -> u8 {
+        self.timeouts
+    }
+
+    #[inline]
+    pub(super) fn is_waiting_for_receiver(&self) -> bool {
+        self.receiver_ready_at.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_trying_receiver(&self, unacked: Seq) -> bool {
+        self.refused == unacked
+    }
+
+    #[inline]
+    fn timeout_at(&self, exponent: u8) -> u64 {
+        self.since
+            .saturating_add(ACK_TIMEOUT_UNIT << exponent.min(31))
+    }
+}
+
+impl Requester {
+    #[inline]
+    pub(crate) fn deadline(&self, settings: &Settings) -> Option<u64> {
+        let (timer, exponent) = (&self.timer, settings.attributes.ack_timeout);
+        if timer.is_waiting_for_receiver()
+            || self.unacked == self.sent
+            || exponent == 0
+            || !settings.is_reliable()
+        {
+            return timer.receiver_ready_at;
+        }
+        let timeout = timer.timeout_at(exponent);
+        if !settings.config.early_probes {
+            return Some(timeout);
+        }
+        Some(
+            timeout.min(
+                timer
+                    .probe_since
+                    .saturating_add(self.rtt.probe_interval() << timer.backoff),
+            ),
+        )
+    }
+
+    /// Acts on the timer whose deadline has come.
+    #[cold]
+    pub(super) fn expire<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        let (timer, attributes) = (&mut self.timer, &cx.settings.attributes);
+        if timer.receiver_ready_at.take().is_some() {
+            timer.restart(cx.now);
+        } else if cx.now < timer.timeout_at(attributes.ack_timeout) {
+            timer.postpone_probe(cx.now);
+            timer.backoff = MAX_PROBE_BACKOFF.min(timer.backoff + 1);
+            timer.probes = timer.probes.saturating_add(1);
+            self.probe(cx);
+        } else if timer.timeouts < attributes.retry_count {
+            cx.count(Counter::Timeouts);
+            timer.timeouts += 1;
+            timer.restart(cx.now);
+            self.window.note_timeout(self.sent);
+            self.rewind(cx);
+        } else {
+            cx.count(Counter::Timeouts);
+            cx.count(Counter::RetryExceeded);
+            self.fail(self.oldest, Status::RetryExceeded);
+        }
+    }
+
+    /// Starts the wait that an RNR NAK for packet `seq` asks for.
+    pub(super) fn handle_not_ready<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        seq: Seq,
+        wait: TimerCode,
+    ) {
+        cx.count(Counter::RnrNakReceived);
+        let (timer, allowed) = (&mut self.timer, cx.settings.attributes.rnr_retry);
+        if timer.excused != 0 {
+            timer.excused -= 1;
+        } else if timer.is_waiting_for_receiver() {
+            return;
+        } else if allowed >= UNLIMITED || timer.rnr_naks < allowed {
+            timer.rnr_naks = timer.rnr_naks.saturating_add(1);
+            timer.excused = core::mem::take(&mut timer.probes);
+        } else {
+            cx.count(Counter::RnrRetryExceeded);
+            let index = self
+                .find(cx, self.oldest, seq)
+                .map_or(self.oldest, |(index, _)| index);
+            self.fail(index, Status::RnrRetryExceeded);
+            return;
+        }
+
+        let least =
+            TimerCode::new(1).nanos() << timer.rnr_naks.saturating_sub(1).min(MAX_RNR_BACKOFF);
+        timer.receiver_ready_at = Some(cx.now.saturating_add(wait.nanos().max(least)));
+        // The peer is alive.
+        (timer.refused, timer.timeouts, timer.backoff) = (seq, 0, 0);
+        self.rewind(cx);
+    }
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns requests into packets, as far as the window and the budget allow.
+
+use super::{
+    reads,
+    Requester,
+    Wait, //
+};
+use crate::{
+    context::Context,
+    sequence::{
+        self,
+        span,
+        Seq, //
+    },
+    Counter,
+    Fault,
+    Host,
+    Run,
+    SendOp,
+    SendSlot,
+    Source,
+    Status, //
+};
+use core::ops::Range;
+use wire::{
+    Op,
+    Position,
+    Psn, //
+};
+
+/// How many windows may be outstanding while a gap is repaired.
+const WINDOWS_PAST_A_GAP: u32 = 4;
+
+impl Requester {
+    /// Sends repairs, then packets in order, until something stands in the way.
+    #[inline]
+    pub(super) fn send_due<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        may_start: bool,
+    ) -> Result<(), Wait> {
+        if self.timer.is_waiting_for_receiver() {
+            return Err(Wait::Receiver);
+        }
+        if self.recovery.is_active() || self.executed > self.unacked {
+            self.recover(cx)?;
+        }
+        loop {
+            if self.has_failed(self.cursor) || self.has_failed(self.oldest) {
+                return Err(Wait::Failure);
+            }
+            if cx.budget == 0 {
+                return Err(Wait::Budget);
+            }
+            if self.cursor == self.admitted {
+                if self.failure.is_some() {
+                    return Err(Wait::Failure);
+                }
+                if self.admitted == self.started && !(may_start && self.start(cx)) {
+                    return Ok(());
+                }
+                self.admit(cx)?;
+                continue;
+            }
+
+            let slot = *cx.host.send_slot(self.cursor).ok_or(Wait::Host)?;
+            if self.next < slot.end {
+                self.send_next(cx, &slot)?;
+            }
+            if self.next >= slot.end {
+                self.cursor = self.cursor.wrapping_add(1);
+            }
+            if !cx.settings.is_reliable() {
+                self.executed = self.next;
+                self.retire(cx);
+            }
+        }
+    }
+
+    /// Sends one run from packet `next` on.
+    #[inline]
+    fn send_next<H: Host>(&mut self, cx: &mut Context<'_, H>, slot: &SendSlot) -> Result<(), Wait> {
+        let from = self.next;
+        let (end, timed) = if !cx.settings.is_reliable() {
+            let end = run_end(slot, from, cx.budget);
+            self.emit(cx, self.cursor, slot, from..end, false)?;
+            (end, None)
+        } else if slot.wr.op.has_response() {
+            (self.send_question(cx, slot)?, Some(from))
+        } else {
+            let end = self.send_data(cx, slot)?;
+            (end, (self.unrequested == 0).then_some(end - 1))
+        };
+
+        if self.unacked == self.sent {
+            self.timer.restart(cx.now);
+        }
+        if from < self.sent {
+            let packets = if slot.wr.op.has_response() {
+                1
+            } else {
+                span(from, end.min(self.sent))
+            };
+            cx.host.count(Counter::Resent, packets);
+        } else if let Some(seq) = timed {
+            self.rtt.start(seq, cx.now);
+        }
+        self.next = end;
+        self.sent = self.sent.max(end);
+        Ok(())
+    }
+
+    /// Sends packets of a reliable SEND or WRITE and returns where they end.
+    #[inline]
+    fn send_data<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        slot: &SendSlot,
+    ) -> Result<Seq, Wait> {
+        let (from, window) = (self.next, self.window.size(&cx.settings.config));
+        let mut room = self.room(cx, window);
+        if self.unrequested != 0 {
+            // Stopping here could leave no acknowledgement to wait for.
+            room = room.max(1);
+        } else if room == 0 || (from > self.unacked && room < span(from, slot.end).min(window / 8))
+        {
+            // Slivers of window would never grow together into long runs again.
+            return Err(self.window_is_full());
+        }
+
+        let limit = room
+            .min(cx.budget)
+            .min((window / 4).saturating_sub(self.unrequested).max(1));
+        let end = run_end(slot, from, limit);
+        let count = span(from, end);
+        let ack_request = end == slot.end || count == limit;
+        self.emit(cx, self.cursor, slot, from..end, ack_request)?;
+        self.unrequested = if ack_request {
+            0
+        } else {
+            self.unrequested + count
+        };
+        Ok(end)
+    }
+
+    /// Sends a request that has a response, and returns where that will end.
+    fn send_question<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        slot: &SendSlot,
+    ) -> Result<Seq, Wait> {
+        let (from, config) = (self.next, &cx.settings.config);
+        let window = self.window.size(config);
+        let depth = cx.settings.attributes.max_rd_atomic.max(1).into();
+        let is_new = from >= self.sent;
+        let count = if !is_new {
+            span(from, self.reads.part(slot, from).end)
+        } else if !self.reads.has_room(depth) {
+            return Err(Wait::ReadDepth);
+        } else if config.split_reads {
+            reads::part_size(from, slot.end, window, depth)
+        } else {
+            span(from, slot.end)
+        };
+
+        let end = from + Seq::from(count);
+        let needed = if config.split_reads { count } else { 1 };
+        if from > self.unacked
+            && (self.room(cx, window) < needed || span(self.unacked, end) > Psn::HALF)
+        {
+            return Err(self.window_is_full());
+        }
+        self.emit(cx, self.cursor, slot, from..end, true)?;
+        if is_new {
+            self.reads.add(slot, end);
+        }
+        if end < slot.end {
+            self.window.note_full(end);
+        }
+        self.unrequested = 0;
+        Ok(end)
+    }
+
+    /// Returns how many more packets the path may be given.
+    #[inline]
+    fn room<H>(&self, cx: &Context<'_, H>, window: u32) -> u32 {
+        let outstanding = span(self.unacked, self.next);
+        if self.timer.is_trying_receiver(self.unacked) {
+            return 1u32.saturating_sub(outstanding);
+        }
+        let in_flight = span(self.unacked.max(self.recovery.departed()), self.next);
+        let bound = window
+            .saturating_mul(WINDOWS_PAST_A_GAP)
+            .min(cx.settings.config.max_window.max(1));
+        window
+            .saturating_sub(in_flight)
+            .min(bound.saturating_sub(outstanding))
+    }
+
+    #[inline]
+    fn window_is_full(&mut self) -> Wait {
+        self.window.note_full(self.next);
+        Wait::Window
+    }
+
+    /// Hands the host the packets of request `index`, or the request for those of its response.
+    #[inline]
+    pub(super) fn emit<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        index: u32,
+        slot: &SendSlot,
+        packets: Range<Seq>,
+        ack_request: bool,
+    ) -> Result<(), Wait> {
+        let wr = &slot.wr;
+        let position = Position::new(packets.start == slot.first, packets.end == slot.end);
+        let (offset, bytes) = slot.bytes(cx.mtu(), packets.start, packets.end);
+        let mut header = cx.settings.header(Op::Cnp, sequence::psn(packets.start));
+        header.ack_request = ack_request;
+        header.solicited = wr.solicited
+            && position.ends()
+            && matches!(
+                wr.op,
+                SendOp::Send(_) | SendOp::Datagram { .. } | SendOp::Write(_, Some(_))
+            );
+        header.op = match wr.op {
+            SendOp::Send(extra) if position.ends() => Op::Send { position, extra },
+            SendOp::Send(_) => Op::Send {
+                position,
+                extra: Default::default(),
+            },
+            SendOp::Datagram {
+                dest,
+                qkey,
+                immediate,
+            } => {
+                header.dest = dest;
+                let own = qkey.is_controlled() || cx.settings.qpn == wire::Qpn::GSI;
+                let qkey = if own { cx.settings.qkey() } else { qkey };
+                Op::Datagram {
+                    qkey,
+                    source: cx.settings.qpn,
+                    immediate,
+                }
+            }
+            SendOp::Write(remote, immediate) => Op::Write {
+                position,
+                target: remote.region(wr.len),
+                immediate: immediate.filter(|_| position.ends()),
+            },
+            SendOp::Read(remote) => Op::Read(remote.region(wr.len).part(offset, bytes)),
+            SendOp::Atomic(remote, op) => Op::Atomic {
+                key: remote.key,
+                address: remote.address,
+                op,
+            },
+            SendOp::AtomicWrite(remote, value) => Op::AtomicWrite {
+                target: remote.region(8),
+                value,
+            },
+            SendOp::Flush(remote, scope) => Op::Flush {
+                target: remote.region(wr.len),
+                scope,
+            },
+            SendOp::Local { .. } | SendOp::Invalid(_) => return Ok(()),
+        };
+
+        let (count, len) = if wr.op.has_response() {
+            (1, 0)
+        } else {
+            (span(packets.start, packets.end), bytes)
+        };
+        let payload = Source::Send { index, offset };
+        match cx.host.transmit(&Run {
+            header,
+            count,
+            len,
+            payload,
+        }) {
+            Ok(()) => {
+                cx.spend(count);
+                Ok(())
+            }
+            Err(Fault::Later) => Err(Wait::Host),
+            Err(Fault::Denied) => Err(self.fail(index, Status::LocalProtection)),
+        }
+    }
+}
+
+/// Returns the end of the longest run of a message's packets from `from`, of at most `limit`.
+#[inline]
+pub(super) fn run_end(slot: &SendSlot, from: Seq, limit: u32) -> Seq {
+    if from == slot.first || from + 1 == slot.end {
+        from + 1
+    } else {
+        (from + Seq::from(limit)).min(slot.end - 1)
+    }
+}

@@ -1,0 +1,445 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The half of a QP that executes the peer's requests: their order, and their acknowledgement.
+
+mod execute;
+mod pacer;
+mod reply;
+mod unreliable;
+
+pub use reply::Reply;
+
+use crate::{
+    context::Context,
+    host::discard_held,
+    sequence::{
+        self,
+        Seq, //
+    },
+    Counter,
+    Event,
+    Host,
+    Lane,
+    Run,
+    Status, //
+};
+use execute::{
+    Message,
+    Reject, //
+};
+use reply::ReplyQueue;
+use wire::{
+    Aeth,
+    Nak,
+    Op,
+    Psn,
+    Syndrome, //
+};
+
+/// What the requester knows about the packet that is expected next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Gap {
+    /// Nothing is amiss.
+    None,
+    /// A later packet came first.
+    Seen,
+    /// A sequence NAK has said so.
+    Reported,
+    /// The packet came but could not be taken.
+    NotReady,
+    /// An RNR NAK has said so.
+    NotReadyReported,
+}
+
+/// The state of the runs that the host holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Held {
+    /// There are none.
+    Nothing,
+    /// They wait for a missing packet, or for a poll.
+    Early,
+    /// The first one waits for a page fault or for earlier responses.
+    Stalled,
+    /// Likewise, and a later one was refused.
+    Overflowed,
+}
+
+/// An error that ends the connection once the responses before it have left.
+#[derive(Clone, Copy, Debug)]
+struct Failure {
+    nak: Nak,
+    seq: Seq,
+    event: Option<Event>,
+}
+
+/// The QP must enter an error state.
+pub(crate) struct Failed;
+
+#[derive(Debug)]
+pub(crate) struct Responder {
+    expected: Seq,
+    msn: u32,
+    message: Message,
+    /// The capacity of the current receive request.
+    receive: Option<u32>,
+    /// Just past the latest SEND or WRITE packet. An ACK never names a packet that has a response
+    /// of its own: C rxe would complete that request without its data.
+    ack_end: Option<Seq>,
+    ack_due: bool,
+    gap: Gap,
+    held: Held,
+    /// The key of the next unreliable packet to be held.
+    arrivals: u64,
+    failure: Option<Failure>,
+    replies: ReplyQueue,
+}
+
+impl Responder {
+    pub(crate) fn new() -> Self {
+        Self {
+            expected: sequence::initial(Psn::default()),
+            msn: 0,
+            message: Message::None,
+            receive: None,
+            ack_end: None,
+            ack_due: false,
+            gap: Gap::None,
+            held: Held::Nothing,
+            arrivals: 0,
+            failure: None,
+            replies: ReplyQueue::default(),
+        }
+    }
+
+    pub(crate) fn set_psn(&mut self, psn: Psn) {
+        self.expected = sequence::initial(psn);
+    }
+
+    pub(crate) fn psn(&self) -> Psn {
+        sequence::psn(self.expected)
+    }
+
+    pub(crate) fn forget_replies(&mut self) {
+        self.replies = ReplyQueue::default();
+    }
+
+    pub(crate) fn slow_down<H: Host>(&mut self, cx: &Context<'_, H>) {
+        if cx.settings.config.pace_responses {
+            self.replies.pacer.slow_down(cx.now);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<u64> {
+        self.replies.resume_at
+    }
+
+    #[inline]
+    pub(crate) fn handle_request<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        run: &Run<H::Payload>,
+    ) {
+        if self.failure.is_some() {
+            return cx.host.count(Counter::DropState, run.count);
+        }
+        if !cx.settings.is_reliable() {
+            return self.handle_unreliable(cx, run);
+        }
+        let seq = sequence::extend(run.header.psn, self.expected);
+        if seq > self.expected {
+            self.handle_early(cx, run, seq);
+        } else if seq + Seq::from(run.count) <= self.expected {
+            self.handle_duplicate(cx, run, seq);
+        } else {
+            self.accept(cx, run, seq);
+        }
+    }
+
+    /// Sends responses, executes held requests and acknowledges.
+    #[inline]
+    pub(crate) fn poll<H: Host>(&mut self, cx: &mut Context<'_, H>) -> Result<(), Failed> {
+        if self.held != Held::Nothing || !self.replies.is_idle() {
+            self.catch_up(cx);
+            // Whatever acknowledges a later packet would make the responses seem lost.
+            if !self.replies.is_idle() {
+                return Ok(());
+            }
+        }
+        if let Some(failure) = self.failure {
+            return self.report_failure(cx, failure);
+        }
+        match self.gap {
+            Gap::Seen if self.held == Held::Nothing || !self.can_resume(cx) => {
+                self.report_gap(
+                    cx,
+                    Syndrome::Nak(Nak::Sequence),
+                    Gap::Reported,
+                    Counter::SequenceNakSent,
+                );
+            }
+            Gap::NotReady => {
+                let syndrome = Syndrome::NotReady(cx.settings.attributes.min_rnr_timer);
+                self.report_gap(cx, syndrome, Gap::NotReadyReported, Counter::RnrNakSent);
+            }
+            _ => {}
+        }
+        if let (true, Some(end)) = (self.ack_due, self.ack_end) {
+            self.ack_due = !self.answer(cx, Syndrome::Ack, end - 1);
+        }
+        Ok(())
+    }
+
+    /// Completes receive requests as flushed, within the budget.
+    pub(crate) fn flush<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        self.fail_receive(cx, Status::Flushed);
+        while cx.budget > 0 && cx.host.flush_receive() {
+            cx.spend(1);
+        }
+    }
+
+    /// Executes a run that starts at or before the expected packet and includes it.
+    #[inline]
+    fn accept<H: Host>(&mut self, cx: &mut Context<'_, H>, run: &Run<H::Payload>, seq: Seq) {
+        // A READ takes effect when its response leaves, and nothing later should overtake it.
+        if self.replies.has_unread()
+            && !matches!(run.header.op, Op::Read(_))
+            && self.stall(cx, run, seq)
+        {
+            return;
+        }
+        match self.execute(cx, run, sequence::span(seq, self.expected)) {
+            Ok(()) => self.gap = Gap::None,
+            Err(reject) => self.refuse(cx, run, seq, reject),
+        }
+    }
+
+    /// Moves past `count` packets of a SEND or WRITE.
+    #[inline]
+    fn advance<H: Host>(&mut self, cx: &mut Context<'_, H>, count: u32, ack_request: bool) {
+        self.expected += Seq::from(count);
+        if cx.settings.is_reliable() {
+            self.ack_end = Some(self.expected);
+            if ack_request && self.ack_due {
+                cx.count(Counter::AckCoalesced);
+            }
+            self.ack_due |= ack_request;
+        }
+    }
+
+    #[cold]
+    fn refuse<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        run: &Run<H::Payload>,
+        seq: Seq,
+        reject: Reject,
+    ) {
+        let (nak, status, event) = match reject {
+            Reject::Later if self.stall(cx, run, seq) => return,
+            Reject::Later | Reject::NoReceive => {
+                // The requester starts over from this packet.
+                self.release_held(cx);
+                self.gap = Gap::NotReady;
+                return;
+            }
+            Reject::Invalid(_) => (
+                Nak::InvalidRequest,
+                Status::RemoteInvalidRequest,
+                Event::InvalidRequest,
+            ),
+            Reject::TooLong => (
+                Nak::InvalidRequest,
+                Status::LocalLength,
+                Event::InvalidRequest,
+            ),
+            Reject::Denied => (
+                Nak::RemoteAccess,
+                Status::LocalAccess,
+                Event::AccessViolation,
+            ),
+            Reject::BadReceive(status) => (Nak::RemoteOperation, status, Event::InvalidRequest),
+        };
+        let event = (!self.fail_receive(cx, status)).then_some(event);
+        self.failure = Some(Failure {
+            nak,
+            seq: self.expected,
+            event,
+        });
+        self.release_held(cx);
+    }
+
+    /// Completes the current receive request in error, if there is one.
+    fn fail_receive<H: Host>(&mut self, cx: &mut Context<'_, H>, status: Status) -> bool {
+        self.receive
+            .take()
+            .inspect(|_| cx.host.complete_receive(Err(status)))
+            .is_some()
+    }
+
+    /// Sets aside a run whose turn has come.
+    #[cold]
+    fn stall<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        run: &Run<H::Payload>,
+        order: u64,
+    ) -> bool {
+        let kept = cx.host.hold(Lane::Requests, order, run);
+        if kept && self.held != Held::Overflowed {
+            self.held = Held::Stalled;
+        }
+        kept
+    }
+
+    fn release_held<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        discard_held(cx.host, Lane::Requests);
+        self.held = Held::Nothing;
+    }
+
+    #[cold]
+    fn handle_early<H: Host>(&mut self, cx: &mut Context<'_, H>, run: &Run<H::Payload>, seq: Seq) {
+        if matches!(self.gap, Gap::NotReady | Gap::NotReadyReported) {
+            return cx.host.count(Counter::DropNotHeld, run.count);
+        }
+        if matches!(self.held, Held::Stalled | Held::Overflowed) {
+            if !cx.host.hold(Lane::Requests, seq, run) {
+                self.held = Held::Overflowed;
+                cx.host.count(Counter::DropNotHeld, run.count);
+            }
+            return;
+        }
+
+        cx.host.count(Counter::OutOfOrder, run.count);
+        let config = &cx.settings.config;
+        let wanted = config.selective_repeat && seq - self.expected <= config.max_window.into();
+        if wanted && cx.host.hold(Lane::Requests, seq, run) {
+            self.held = Held::Early;
+            // A repeated ACK tells the requester that packets still leave the network.
+            self.ack_due |= run.header.ack_request && self.ack_end == Some(self.expected);
+        } else {
+            cx.host.count(Counter::DropNotHeld, run.count);
+        }
+        if self.gap == Gap::None {
+            self.gap = Gap::Seen;
+        }
+    }
+
+    #[cold]
+    fn handle_duplicate<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        run: &Run<H::Payload>,
+        seq: Seq,
+    ) {
+        cx.host.count(Counter::DuplicateRequest, run.count);
+        if matches!(run.header.op, Op::Send { .. } | Op::Write { .. }) {
+            self.ack_due = true;
+        } else if !self.replies.replay(cx, &run.header.op, seq) {
+            cx.count(Counter::DropStale);
+        } else if self.ack_end.is_some_and(|end| end <= seq) {
+            // The response implies the ACK, which must not follow it: see `ack_end`.
+            self.ack_due = false;
+        }
+    }
+
+    /// Alternates between responses and held requests until neither gets further.
+    fn catch_up<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        if !cx.settings.is_reliable() {
+            return self.resume_unreliable(cx);
+        }
+        loop {
+            if let Err(seq) = self.replies.transmit(cx) {
+                self.forget_replies();
+                self.release_held(cx);
+                self.failure = Some(Failure {
+                    nak: Nak::RemoteAccess,
+                    seq,
+                    event: Some(Event::AccessViolation),
+                });
+            }
+            if self.held == Held::Nothing || !self.resume(cx) {
+                return;
+            }
+        }
+    }
+
+    /// Whether a held run is next in line.
+    fn can_resume<H: Host>(&self, cx: &mut Context<'_, H>) -> bool {
+        cx.host
+            .first_held(Lane::Requests)
+            .is_some_and(|seq| seq <= self.expected)
+    }
+
+    /// Executes held runs while they are next in line. Returns whether any was.
+    fn resume<H: Host>(&mut self, cx: &mut Context<'_, H>) -> bool {
+        let start = self.expected;
+        while self.can_resume(cx) {
+            let before = self.expected;
+            let Some(run) = (cx.budget > 0)
+                .then(|| cx.host.take_held(Lane::Requests))
+                .flatten()
+            else {
+                return before != start;
+            };
+            let seq = sequence::extend(run.header.psn, before);
+            if seq + Seq::from(run.count) > before {
+                self.accept(cx, &run, seq);
+                if self.expected == before {
+                    return before != start;
+                }
+            }
+            cx.spend(run.count);
+        }
+
+        let more = cx.host.first_held(Lane::Requests).is_some();
+        if self.gap == Gap::None && (more || self.held == Held::Overflowed) {
+            self.gap = Gap::Seen;
+        }
+        self.held = if more { Held::Early } else { Held::Nothing };
+        self.expected != start
+    }
+
+    #[cold]
+    fn report_gap<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        syndrome: Syndrome,
+        reported: Gap,
+        counter: Counter,
+    ) {
+        if self.answer(cx, syndrome, self.expected) {
+            cx.count(counter);
+            self.gap = reported;
+            self.ack_due = false;
+        }
+    }
+
+    #[cold]
+    fn report_failure<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        failure: Failure,
+    ) -> Result<(), Failed> {
+        if cx.settings.is_reliable() {
+            self.answer(cx, Syndrome::Nak(failure.nak), failure.seq);
+        }
+        if let Some(event) = failure.event {
+            cx.host.event(event);
+        }
+        Err(Failed)
+    }
+
+    /// Sends an ACK or NAK. Returns `false` if the link is busy.
+    #[inline]
+    fn answer<H: Host>(&self, cx: &mut Context<'_, H>, syndrome: Syndrome, seq: Seq) -> bool {
+        cx.transmit_bare(
+            Op::Ack(Aeth {
+                syndrome,
+                msn: self.msn,
+            }),
+            sequence::psn(seq),
+        )
+        .is_ok()
+    }
+}

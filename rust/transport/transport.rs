@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand transport of one queue pair: RC, UC and UD.
+//!
+//! A [`Qp`] decides what to send, what to complete and when to be woken. Its [`Host`] owns the
+//! queues, the memory and the link, and passes in the time, in nanoseconds. The engine allocates
+//! nothing and never touches a payload.
+//!
+//! The host calls [`Qp::handle_packet`] for each [`Run`] of a received batch, and [`Qp::poll`]
+//! after a batch, a doorbell, a change of state, the end of a [`Fault::Later`], and at
+//! [`Qp::deadline`].
+
+// Kbuild sets `no_std` as well.
+#![allow(unused_attributes)]
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod context;
+mod counter;
+mod host;
+mod qp;
+mod requester;
+mod responder;
+mod sequence;
+mod settings;
+mod work;
+
+pub use counter::Counter;
+pub use host::{
+    Event,
+    Fault,
+    Host,
+    Lane,
+    Run,
+    Source, //
+};
+pub use qp::{
+    Poll,
+    Qp,
+    Snapshot,
+    State, //
+};
+pub use requester::Wait;
+pub use responder::Reply;
+pub use settings::{
+    Access,
+    Attributes,
+    Config,
+    Mtu, //
+};
+pub use work::{
+    Received,
+    ReceivedKind,
+    Remote,
+    SendOp,
+    SendSlot,
+    SendWr,
+    Status,
+    GRH_LEN,
+    MAX_MESSAGE_LEN, //
+};
