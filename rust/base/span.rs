@@ -142,9 +142,9 @@ impl<'a> SpanMut<'a> {
     #[inline]
     pub fn into_atomic(self) -> Option<&'a Atomic<u64>> {
         let word = self.0.start.cast_mut().cast::<u64>();
+        let aligned = self.len() == size_of::<u64>() && word as usize % size_of::<u64>() == 0;
         // SAFETY: The word is aligned and writable for `'a`, and Rust reaches it only by copies
         // and atomic operations.
-        (self.len() == size_of::<u64>() && word as usize % size_of::<u64>() == 0)
-            .then(|| unsafe { Atomic::from_ptr(word) })
+        aligned.then(|| unsafe { Atomic::from_ptr(word) })
     }
 }
