@@ -1,0 +1,339 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the consumer can ask of a [`Machine`].
+
+use super::{
+    Event,
+    Invalid,
+    LapState,
+    Lifetimes,
+    Local,
+    Machine,
+    State,
+    Terms,
+    Wait, //
+};
+use crate::{
+    message::{
+        Dreq,
+        Mra,
+        Payload,
+        Rep,
+        Req,
+        Service,
+        SidrRep,
+        SidrReq,
+        Subject, //
+    },
+    resend::Timing,
+    time::{
+        self,
+        Millis, //
+    },
+    Kind,
+    Message,
+    Reason, //
+};
+
+/// The time that an MRA asks for, as an exponent: about a minute.
+const SERVICE_TIMEOUT: u8 = 24;
+
+/// How long a closed machine goes on trying to tell its peer.
+const LINGER: Millis = 10_000;
+
+/// How long the answer to a SIDR_REQ is kept: enough for two resends at the usual interval.
+const SIDR_MEMORY: Millis = 10_000;
+
+/// The most that the Max CM Retries field holds.
+const MAX_RETRIES: u8 = 15;
+
+/// QP numbers and PSNs have 24 bits.
+const LOW_24: u32 = 0xff_ffff;
+
+impl Machine {
+    fn require(&self, states: &[State], kind: Kind, payload: Payload<'_>) -> Result<(), Invalid> {
+        let allowed = !self.closed && states.contains(&self.state) && payload.fits(kind);
+        allowed.then_some(()).ok_or(Invalid)
+    }
+
+    /// Forgets an earlier use of the machine.
+    fn restart(&mut self, local: Local, service_id: u64, timing: Timing) {
+        self.lap = LapState::Unused;
+        self.remote_id = 0;
+        self.keys = [None; 2];
+        self.local = local;
+        self.service_id = service_id;
+        self.timing = timing;
+        self.begin_transaction();
+    }
+
+    /// Makes the machine stand for a service.
+    pub fn listen(&mut self, service_id: u64) -> Result<(), Invalid> {
+        self.require(&[State::Idle], Kind::Req, Payload::default())?;
+        self.service_id = service_id;
+        self.enter(State::Listening);
+        Ok(())
+    }
+
+    /// Sends `req`, after filling in the ID, the GUID and the ACK timeouts.
+    pub fn connect(
+        &mut self,
+        now: Millis,
+        local: Local,
+        mut req: Req,
+        lifetimes: Lifetimes,
+        payload: Payload<'_>,
+    ) -> Result<(), Invalid> {
+        self.require(&[State::Idle], Kind::Req, payload)?;
+        let primary = time::round_trip(lifetimes.primary);
+        let alternate = lifetimes.alternate.map(time::round_trip);
+        self.terms = Terms {
+            service: req.service().ok_or(Invalid)?,
+            local_qpn: req.qpn & LOW_24,
+            receive_psn: req.psn & LOW_24,
+            pkey: req.pkey,
+            mtu: req.mtu,
+            responder_resources: req.responder_resources,
+            initiator_depth: req.initiator_depth,
+            retry_count: req.retry_count,
+            ack_timeout: primary,
+            alternate_ack_timeout: alternate.unwrap_or(0),
+            ..Terms::default()
+        };
+        let timing = Timing {
+            interval: 2 * time::from_exponent(lifetimes.primary)
+                + time::from_exponent(req.remote_response_timeout),
+            retries: req.max_retries.min(MAX_RETRIES),
+        };
+        self.restart(local, req.service_id, timing);
+
+        req.local_id = self.id;
+        req.guid = local.guid;
+        req.max_retries = timing.retries;
+        req.primary.ack_timeout = time::sum(primary, local.ack_delay);
+        req.alternate.ack_timeout = alternate.map_or(0, |trip| time::sum(trip, local.ack_delay));
+        if self.terms.service == Service::Xrc {
+            // The initiator never receives, and the target never sends.
+            (
+                req.responder_resources,
+                req.retry_count,
+                req.rnr_retry_count,
+            ) = (0, 0, 0);
+            req.srq = false;
+        }
+        self.ask(now, State::ReqSent, &Message::Req(req), payload);
+        Ok(())
+    }
+
+    /// Answers the REQ with `rep`, after filling in the IDs, the GUID and the ACK delay.
+    pub fn accept(
+        &mut self,
+        now: Millis,
+        mut rep: Rep,
+        payload: Payload<'_>,
+    ) -> Result<(), Invalid> {
+        self.require(
+            &[State::ReqReceived, State::ReqDeferred],
+            Kind::Rep,
+            payload,
+        )?;
+        self.terms.local_qpn = rep.qpn & LOW_24;
+        self.terms.receive_psn = rep.psn & LOW_24;
+        self.terms.initiator_depth = rep.initiator_depth;
+        self.terms.responder_resources = rep.responder_resources;
+
+        rep.local_id = self.id;
+        rep.remote_id = self.remote_id;
+        rep.guid = self.local.guid;
+        rep.ack_delay = self.local.ack_delay;
+        if self.terms.is_xrc_target() {
+            (rep.eecn, rep.qpn, rep.initiator_depth) = (rep.qpn, 0, 0);
+            (rep.flow_control, rep.srq) = (false, true);
+        }
+        self.ask(now, State::RepSent, &Message::Rep(rep), payload);
+        Ok(())
+    }
+
+    /// Answers the REP with an RTU.
+    pub fn confirm(&mut self, private: &[u8]) -> Result<(), Invalid> {
+        let payload = Payload::private(private);
+        self.require(
+            &[State::RepReceived, State::RepDeferred],
+            Kind::Rtu,
+            payload,
+        )?;
+        self.send(&Message::Rtu(self.ids()), payload);
+        self.enter(State::Established);
+        Ok(())
+    }
+
+    /// Takes the arrival of data for the RTU.
+    pub fn establish(&mut self) -> Result<Event, Invalid> {
+        let states = [State::RepSent, State::RepAcknowledged];
+        self.require(&states, Kind::Rtu, Payload::default())?;
+        self.enter(State::Established);
+        Ok(Event::Established)
+    }
+
+    /// Prepares an MRA, which is sent if the peer repeats the message that awaits the consumer.
+    pub fn defer(&mut self) -> Result<(), Invalid> {
+        let subject;
+        (self.state, self.lap, subject) = match (self.state, self.lap) {
+            (State::ReqReceived, lap) => (State::ReqDeferred, lap, Subject::Req),
+            (State::RepReceived, lap) => (State::RepDeferred, lap, Subject::Rep),
+            (State::Established, LapState::Received) => {
+                (State::Established, LapState::Deferred, Subject::Other)
+            }
+            _ => return Err(Invalid),
+        };
+        let mra = Mra {
+            local_id: self.id,
+            remote_id: self.remote_id,
+            subject,
+            service_timeout: SERVICE_TIMEOUT,
+        };
+        self.compose(&Message::Mra(mra), Payload::default());
+        Ok(())
+    }
+
+    /// Refuses or abandons a connection that is not yet established.
+    pub fn reject(
+        &mut self,
+        now: Millis,
+        reason: Reason,
+        payload: Payload<'_>,
+    ) -> Result<(), Invalid> {
+        if self.terms().is_none() || self.state == State::Established || !payload.fits(Kind::Rej) {
+            return Err(Invalid);
+        }
+        self.send_rej(reason, payload);
+        match self.state {
+            // The peer may have sent data already.
+            State::RepSent | State::RepAcknowledged => self.enter_timewait(now),
+            _ => self.enter(State::Idle),
+        }
+        Ok(())
+    }
+
+    /// Sends a DREQ.
+    pub fn disconnect(&mut self, now: Millis, private: &[u8]) -> Result<(), Invalid> {
+        let payload = Payload::private(private);
+        self.require(&[State::Established], Kind::Dreq, payload)?;
+        let dreq = Dreq {
+            local_id: self.id,
+            remote_id: self.remote_id,
+            remote_qpn: self.terms.remote_qpn,
+        };
+        self.begin_transaction();
+        self.ask(now, State::DreqSent, &Message::Dreq(dreq), payload);
+        Ok(())
+    }
+
+    /// Answers the DREQ with a DREP.
+    pub fn confirm_disconnect(&mut self, now: Millis, private: &[u8]) -> Result<(), Invalid> {
+        let payload = Payload::private(private);
+        self.require(
+            &[State::DreqReceived, State::DreqCrossed],
+            Kind::Drep,
+            payload,
+        )?;
+        self.send(&Message::Drep(self.ids()), payload);
+        self.enter_timewait(now);
+        Ok(())
+    }
+
+    /// Notes that the QP has moved to its alternate path.
+    pub fn migrate(&mut self) -> Result<(), Invalid> {
+        match (self.state, self.lap) {
+            (State::Established, LapState::Unused | LapState::Migrated) => {
+                self.lap = LapState::Migrated;
+                self.terms.ack_timeout = self.terms.alternate_ack_timeout;
+                Ok(())
+            }
+            _ => Err(Invalid),
+        }
+    }
+
+    /// Forgets the LAP that was accepted last, because its path leads nowhere.
+    pub fn decline_lap(&mut self) {
+        self.lap = LapState::Unused;
+    }
+
+    /// Sends `req` after filling in the request ID, and at most `retries` times again.
+    pub fn resolve(
+        &mut self,
+        now: Millis,
+        local: Local,
+        mut req: SidrReq,
+        (interval, retries): (Millis, u8),
+        private: &[u8],
+    ) -> Result<(), Invalid> {
+        let payload = Payload::private(private);
+        self.require(&[State::Idle], Kind::SidrReq, payload)?;
+        self.restart(local, req.service_id, Timing { interval, retries });
+        req.request_id = self.id;
+        self.ask(now, State::SidrSent, &Message::SidrReq(req), payload);
+        Ok(())
+    }
+
+    /// Answers the SIDR_REQ with `rep`, after filling in what it is the answer to.
+    pub fn answer(
+        &mut self,
+        now: Millis,
+        mut rep: SidrRep,
+        payload: Payload<'_>,
+    ) -> Result<(), Invalid> {
+        self.require(&[State::SidrReceived], Kind::SidrRep, payload)?;
+        rep.request_id = self.remote_id;
+        rep.service_id = self.service_id;
+        rep.info_len = payload.info.len() as u8;
+        self.send(&Message::SidrRep(rep), payload);
+        self.state = State::SidrAnswered;
+        self.wait = Wait::Until(now + SIDR_MEMORY);
+        Ok(())
+    }
+
+    /// Drops what the machine is doing, without asking anything more of the peer.
+    pub fn abandon(&mut self, now: Millis) {
+        if self.state == State::DreqSent {
+            self.stop_disconnecting(now);
+        }
+        self.enter(State::Idle);
+    }
+
+    /// Tells the peer that the consumer has let go.
+    ///
+    /// The machine is then [finished](Machine::is_finished), or will be when its DREQ has been
+    /// answered or has been tried for ten seconds.
+    pub fn close(&mut self, now: Millis) {
+        use State::*;
+        // The state allows each of these calls.
+        let _ = match self.state {
+            ReqSent | ReqAcknowledged => {
+                let guid = self.local.guid.to_be_bytes();
+                self.reject(now, Reason::TIMEOUT, Payload::info(&guid))
+            }
+            ReqReceived | ReqDeferred | RepSent | RepAcknowledged | RepReceived | RepDeferred => {
+                self.reject(now, Reason::CONSUMER, Payload::default())
+            }
+            // Other processes may go on using an XRC target's QP.
+            Established if !self.terms.is_xrc_target() => self.disconnect(now, &[]),
+            DreqReceived | DreqCrossed => self.confirm_disconnect(now, &[]),
+            SidrReceived => {
+                let rep = SidrRep {
+                    status: SidrRep::REJECTED,
+                    ..SidrRep::default()
+                };
+                self.answer(now, rep, Payload::default())
+            }
+            Idle | Listening | Established | DreqSent | Timewait | SidrSent | SidrAnswered => {
+                Ok(())
+            }
+        };
+        self.closed = true;
+        match (self.state, &mut self.wait) {
+            (DreqSent, Wait::Reply(schedule)) => schedule.give_up_by(now + LINGER),
+            _ => self.enter(Idle),
+        }
+    }
+}

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the peer's messages do to a [`Machine`].
+
+use super::{
+    LapState,
+    Local,
+    Machine,
+    State::{
+        self,
+        *, //
+    },
+    Terms,
+    Verdict,
+    Wait, //
+};
+use crate::{
+    lookup::{
+        connection_keys,
+        Keys, //
+    },
+    message::{
+        Dreq,
+        Lap,
+        Mra,
+        Rej,
+        Rep,
+        Req,
+        SidrReq,
+        Subject, //
+    },
+    resend::Timing,
+    time::{
+        self,
+        Millis, //
+    },
+    Attempt,
+    Kind,
+    Message,
+    Reason, //
+};
+
+impl Machine {
+    /// Makes a new machine the passive end for `req`.
+    pub fn take_req(&mut self, local: Local, transaction: u64, req: &Req) {
+        self.take_request(ReqReceived, transaction, req.local_id, req.service_id);
+        self.local = local;
+        self.keys = req.keys();
+        self.timing = Timing {
+            interval: time::from_exponent(req.local_response_timeout),
+            retries: req.max_retries,
+        };
+        self.terms = Terms {
+            service: req.service().unwrap_or_default(),
+            passive: true,
+            local_qpn: 0,
+            remote_qpn: req.qpn,
+            send_psn: req.psn,
+            receive_psn: 0,
+            pkey: req.pkey,
+            mtu: req.mtu,
+            responder_resources: req.initiator_depth,
+            initiator_depth: req.responder_resources,
+            retry_count: req.retry_count,
+            rnr_retry_count: req.rnr_retry_count,
+            // Zero would switch the QP's timer off.
+            ack_timeout: req.primary.ack_timeout.max(1),
+            alternate_ack_timeout: req.alternate.ack_timeout.max(1),
+        };
+    }
+
+    /// Makes a new machine the passive end for `req`, whose source address has the digest `sender`.
+    pub fn take_sidr_req(&mut self, transaction: u64, req: &SidrReq, sender: u64) {
+        self.take_request(SidrReceived, transaction, req.request_id, req.service_id);
+        self.keys = req.keys(sender);
+    }
+
+    fn take_request(&mut self, state: State, transaction: u64, remote_id: u32, service_id: u64) {
+        self.enter(state);
+        self.transaction = transaction;
+        self.remote_id = remote_id;
+        self.service_id = service_id;
+    }
+
+    /// Returns the keys that the driver must win for the machine before it passes on `message`.
+    pub fn keys_needed(&self, message: &Message) -> Option<Keys> {
+        match message {
+            Message::Rep(rep) if self.awaits_rep() => Some(self.keys_of(rep)),
+            _ => None,
+        }
+    }
+
+    fn keys_of(&self, rep: &Rep) -> Keys {
+        connection_keys(rep.guid, rep.local_id, rep.qpn_for(self.terms.service))
+    }
+
+    /// Handles a message that [`recipient`](crate::lookup::recipient) has led here.
+    pub fn receive(&mut self, now: Millis, transaction: u64, message: &Message) -> Verdict {
+        match message {
+            Message::Req(_) => self.on_repeated_req(),
+            Message::SidrReq(req) => self.on_repeated_sidr_req(req),
+            Message::Mra(mra) => self.on_mra(now, mra),
+            Message::Rej(rej) => self.on_rej(now, transaction, rej),
+            Message::Rep(rep) => self.on_rep(rep),
+            Message::Rtu(rtu) if self.is_peer(rtu.local_id) => self.on_rtu(),
+            Message::Dreq(dreq) if self.is_peer(dreq.local_id) => {
+                self.on_dreq(now, transaction, dreq)
+            }
+            Message::Drep(drep) if self.is_peer(drep.local_id) => self.on_drep(now),
+            Message::Lap(lap) if self.is_peer(lap.local_id) => self.on_lap(transaction, lap),
+            Message::SidrRep(_) if self.state == SidrSent => {
+                self.enter(Idle);
+                Verdict::Accepted
+            }
+            // This side never sends the LAP that an APR answers.
+            Message::Apr(_) | Message::SidrRep(_) => Verdict::Ignored,
+            Message::Rtu(_) | Message::Dreq(_) | Message::Drep(_) | Message::Lap(_) => {
+                Verdict::Unknown
+            }
+        }
+    }
+
+    /// Tells whether `id` is the other end of the present connection.
+    fn is_peer(&self, id: u32) -> bool {
+        let unconnected = matches!(
+            self.state,
+            Idle | Listening | SidrSent | SidrReceived | SidrAnswered
+        );
+        !unconnected && !self.awaits_rep() && id == self.remote_id
+    }
+
+    /// Sends the latest message again if it is one of `answers`.
+    fn repeat(&mut self, answers: &[Kind]) -> Verdict {
+        if self
+            .latest
+            .kind()
+            .is_some_and(|kind| answers.contains(&kind))
+        {
+            self.unsent = Some(Attempt::Repeat);
+        }
+        Verdict::Duplicate
+    }
+
+    fn on_repeated_req(&mut self) -> Verdict {
+        match self.state {
+            ReqDeferred => self.repeat(&[Kind::Mra]),
+            Timewait => self.repeat(&[Kind::Rej]),
+            _ => Verdict::Duplicate,
+        }
+    }
+
+    fn on_repeated_sidr_req(&mut self, req: &SidrReq) -> Verdict {
+        match self.state {
+            SidrAnswered if req.service_id == self.service_id => self.repeat(&[Kind::SidrRep]),
+            _ => Verdict::Duplicate,
+        }
+    }
+
+    fn on_mra(&mut self, now: Millis, mra: &Mra) -> Verdict {
+        self.state = match (self.state, mra.subject) {
+            (ReqSent, Subject::Req) => ReqAcknowledged,
+            (RepSent, Subject::Rep) if self.is_peer(mra.local_id) => RepAcknowledged,
+            (ReqAcknowledged | RepAcknowledged, _) => return Verdict::Duplicate,
+            _ => return Verdict::Ignored,
+        };
+        if let Wait::Reply(schedule) = &mut self.wait {
+            let travel = time::from_exponent(self.terms.ack_timeout);
+            schedule.extend(now, time::from_exponent(mra.service_timeout) + travel);
+        }
+        Verdict::Accepted
+    }
+
+    fn on_rej(&mut self, now: Millis, transaction: u64, rej: &Rej) -> Verdict {
+        let ours = match rej.subject {
+            // A late refusal of the previous REQ on this ID says nothing about the present one.
+            Subject::Req if self.awaits_rep() => {
+                self.begun == 1 || transaction != self.own_transaction(self.begun.wrapping_sub(1))
+            }
+            // The peer took back a REP that has not arrived.
+            _ if self.awaits_rep() => transaction == self.transaction,
+            Subject::Req if rej.reason != Reason::TIMEOUT => false,
+            _ => self.is_peer(rej.local_id),
+        };
+        match self.state {
+            _ if !ours => return Verdict::Ignored,
+            RepReceived | RepDeferred | DreqSent => self.enter_timewait(now),
+            Established if self.lap == LapState::Unused => self.enter_timewait(now),
+            Established | DreqReceived | DreqCrossed | Timewait => return Verdict::Ignored,
+            _ if rej.reason == Reason::STALE => self.enter_timewait(now),
+            _ => self.enter(Idle),
+        }
+        Verdict::Accepted
+    }
+
+    fn on_rep(&mut self, rep: &Rep) -> Verdict {
+        if self.is_peer(rep.local_id) {
+            return match self.state {
+                RepDeferred => self.repeat(&[Kind::Mra]),
+                Established => self.repeat(&[Kind::Rtu]),
+                _ => Verdict::Duplicate,
+            };
+        }
+        if !self.awaits_rep() {
+            return Verdict::Unknown;
+        }
+        self.keys = self.keys_of(rep);
+        self.remote_id = rep.local_id;
+        let terms = &mut self.terms;
+        terms.remote_qpn = rep.qpn_for(terms.service);
+        terms.send_psn = rep.psn;
+        terms.initiator_depth = rep.responder_resources;
+        terms.responder_resources = rep.initiator_depth;
+        terms.rnr_retry_count = rep.rnr_retry_count;
+        terms.ack_timeout = time::sum(terms.ack_timeout, rep.ack_delay);
+        terms.alternate_ack_timeout = time::sum(terms.alternate_ack_timeout, rep.ack_delay);
+        self.enter(RepReceived);
+        Verdict::Accepted
+    }
+
+    fn on_rtu(&mut self) -> Verdict {
+        match self.state {
+            RepSent | RepAcknowledged => self.enter(Established),
+            _ => return Verdict::Duplicate,
+        }
+        Verdict::Accepted
+    }
+
+    fn on_dreq(&mut self, now: Millis, transaction: u64, dreq: &Dreq) -> Verdict {
+        if dreq.remote_qpn != self.terms.local_qpn {
+            return Verdict::Ignored;
+        }
+        match self.state {
+            RepSent | RepAcknowledged | Established => self.enter(DreqReceived),
+            DreqSent => self.enter(DreqCrossed),
+            DreqReceived => return Verdict::Duplicate,
+            Timewait if self.latest.kind() == Some(Kind::Drep) => {
+                return self.repeat(&[Kind::Drep])
+            }
+            // The peer missed this side's DREQ, and a consumer that has asked to disconnect
+            // commonly sends nothing more.
+            DreqCrossed | Timewait => {
+                self.transaction = transaction;
+                self.send_empty_drep();
+                return Verdict::Duplicate;
+            }
+            _ => return Verdict::Ignored,
+        }
+        self.transaction = transaction;
+        if self.closed {
+            self.send_empty_drep();
+            self.enter_timewait(now);
+        }
+        Verdict::Accepted
+    }
+
+    fn on_drep(&mut self, now: Millis) -> Verdict {
+        match self.state {
+            DreqSent | DreqCrossed => self.enter_timewait(now),
+            _ => return Verdict::Ignored,
+        }
+        Verdict::Accepted
+    }
+
+    fn on_lap(&mut self, transaction: u64, lap: &Lap) -> Verdict {
+        match (self.state, self.lap) {
+            (Established, LapState::Unused | LapState::Migrated) => {
+                self.lap = LapState::Received;
+                self.transaction = transaction;
+                self.terms.alternate_ack_timeout = lap.ack_timeout.max(1);
+                Verdict::Accepted
+            }
+            (Established, LapState::Deferred) => self.repeat(&[Kind::Mra]),
+            (Established, LapState::Received) => Verdict::Duplicate,
+            _ => Verdict::Ignored,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The values that a [`Machine`](super::Machine) takes and gives.
+
+use crate::{
+    message::Service,
+    Kind, //
+};
+
+/// How far a connection has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Unused, or free to be used again.
+    Idle,
+    /// Stands for a service. Each request for it gets a machine of its own.
+    Listening,
+    /// Waits for a REP.
+    ReqSent,
+    /// Waits for a REP, for which the peer has asked for more time.
+    ReqAcknowledged,
+    /// Waits for the consumer to accept or reject.
+    ReqReceived,
+    /// Waits for the consumer, and answers a repeated REQ with an MRA.
+    ReqDeferred,
+    /// Waits for an RTU.
+    RepSent,
+    /// Waits for an RTU, for which the peer has asked for more time.
+    RepAcknowledged,
+    /// Waits for the consumer to confirm or reject.
+    RepReceived,
+    /// Waits for the consumer, and answers a repeated REP with an MRA.
+    RepDeferred,
+    /// Connected.
+    Established,
+    /// Waits for a DREP.
+    DreqSent,
+    /// Waits for the consumer to agree to disconnect.
+    DreqReceived,
+    /// Both sides have asked to disconnect.
+    DreqCrossed,
+    /// Waits until no packet of the connection can be left in the network.
+    Timewait,
+    /// Waits for a SIDR_REP.
+    SidrSent,
+    /// Waits for the consumer to answer a SIDR_REQ.
+    SidrReceived,
+    /// Keeps its answer for a while, in case the SIDR_REQ comes again.
+    SidrAnswered,
+}
+
+/// How far a change of the alternate path has come. Only the peer starts one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LapState {
+    /// The paths are those of the REQ.
+    #[default]
+    Unused,
+    /// The connection has moved to its alternate path.
+    Migrated,
+    /// The peer has offered a path.
+    Received,
+    /// The peer has offered a path, and a repeated LAP is answered with an MRA.
+    Deferred,
+}
+
+/// What the consumer must be told besides the messages that are accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A message of this type got no reply in time.
+    Unanswered(Kind),
+    /// The consumer has seen data, so the connection stands without an RTU.
+    Established,
+    /// The QP may be used again.
+    TimewaitOver,
+}
+
+/// What became of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It moved the machine on, and the consumer must see it.
+    Accepted,
+    /// It has been seen before.
+    Duplicate,
+    /// It has no meaning in this state.
+    Ignored,
+    /// It belongs to a connection that the machine does not have.
+    Unknown,
+}
+
+/// A call that the state does not allow, or whose payload does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Invalid;
+
+/// The two kinds of message that await a reply.
+///
+/// The driver limits how many of each are in flight, so that a burst does not overrun the peer's
+/// receive queue. Replies have their own limit because requests wait for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// REQ, DREQ and SIDR_REQ.
+    Request,
+    /// REP.
+    Reply,
+}
+
+/// What a machine needs of its [`Lane`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    /// Nothing.
+    None,
+    /// A place, for a message that is due.
+    Place(Lane),
+    /// To keep the place that it has.
+    Keep,
+}
+
+/// What a machine must know of its port.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Local {
+    /// The GUID of the node.
+    pub guid: u64,
+    /// The exponent of the time that the device may take to acknowledge a packet.
+    pub ack_delay: u8,
+    /// The upper half of the transaction IDs of the port.
+    pub agent: u32,
+}
+
+/// The exponents of the packet lifetimes on the paths of a connection.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lifetimes {
+    /// That of the primary path.
+    pub primary: u8,
+    /// That of the alternate path, if there is one.
+    pub alternate: Option<u8>,
+}
+
+/// What the two sides have agreed on so far, as the local QP needs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Terms {
+    pub service: Service,
+    /// Whether the peer asked for the connection.
+    pub passive: bool,
+    pub local_qpn: u32,
+    pub remote_qpn: u32,
+    pub send_psn: u32,
+    pub receive_psn: u32,
+    pub pkey: u16,
+    pub mtu: u8,
+    pub responder_resources: u8,
+    pub initiator_depth: u8,
+    pub retry_count: u8,
+    pub rnr_retry_count: u8,
+    pub ack_timeout: u8,
+    pub alternate_ack_timeout: u8,
+}
+
+impl Terms {
+    /// Tells whether the local QP is the receiving end of an XRC connection.
+    pub fn is_xrc_target(&self) -> bool {
+        self.passive && self.service == Service::Xrc
+    }
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Big-endian bit fields, and structs that are made of them.
+//!
+//! Positions and widths are constants in every use, so each access folds to a load and a shift.
+
+use crate::Reason;
+
+/// A value with a place in a message. Bits beyond the end read as zero and are not written.
+pub(super) trait Field: Sized {
+    fn read(bytes: &[u8], bit: usize, width: usize) -> Self;
+
+    /// Writes the low `width` bits into a place that is still zero.
+    fn write(&self, bytes: &mut [u8], bit: usize, width: usize);
+}
+
+/// The bytes that a field touches, and how many bits follow it in the last of them.
+#[inline(always)]
+fn span(bit: usize, width: usize) -> (core::ops::Range<usize>, usize) {
+    let end = (bit + width).div_ceil(8);
+    (bit / 8..end, end * 8 - bit - width)
+}
+
+impl Field for u64 {
+    #[inline(always)]
+    fn read(bytes: &[u8], bit: usize, width: usize) -> Self {
+        let (range, shift) = span(bit, width);
+        let bytes = bytes.get(range).unwrap_or_default();
+        let word = bytes
+            .iter()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte));
+        word >> shift & u64::MAX >> (64 - width)
+    }
+
+    #[inline(always)]
+    fn write(&self, bytes: &mut [u8], bit: usize, width: usize) {
+        let (range, shift) = span(bit, width);
+        let word = (self & u64::MAX >> (64 - width)) << shift;
+        let bytes = bytes.get_mut(range).unwrap_or_default();
+        for (byte, bits) in bytes.iter_mut().rev().zip(word.to_le_bytes()) {
+            *byte |= bits;
+        }
+    }
+}
+
+macro_rules! narrow_fields {
+    ($($type:ty: |$word:ident| $narrow:expr, |$value:ident| $widen:expr;)*) => {$(
+        impl Field for $type {
+            #[inline(always)]
+            fn read(bytes: &[u8], bit: usize, width: usize) -> Self {
+                let $word = u64::read(bytes, bit, width);
+                $narrow
+            }
+
+            #[inline(always)]
+            fn write(&self, bytes: &mut [u8], bit: usize, width: usize) {
+                let $value = *self;
+                u64::from($widen).write(bytes, bit, width);
+            }
+        }
+    )*};
+}
+
+narrow_fields! {
+    bool: |word| word != 0, |value| value;
+    u8: |word| word as u8, |value| value;
+    u16: |word| word as u16, |value| value;
+    u32: |word| word as u32, |value| value;
+    Reason: |word| Reason(word as u16), |value| value.0;
+    super::Subject: |word| Self::from_code(word), |value| value as u8;
+}
+
+impl<const N: usize> Field for [u8; N] {
+    #[inline(always)]
+    fn read(bytes: &[u8], bit: usize, _: usize) -> Self {
+        let place = bytes.get(bit / 8..).and_then(<[u8]>::first_chunk);
+        place.copied().unwrap_or([0; N])
+    }
+
+    #[inline(always)]
+    fn write(&self, bytes: &mut [u8], bit: usize, _: usize) {
+        if let Some(place) = bytes.get_mut(bit / 8..).and_then(<[u8]>::first_chunk_mut) {
+            *place = *self;
+        }
+    }
+}
+
+/// Defines structs whose fields are each at `(byte, bit, width)`. Bit 0 is the most significant.
+macro_rules! layouts {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident {
+            $($(#[$field_doc:meta])* $field:ident: $type:ty = ($byte:expr, $bit:expr, $width:expr),)*
+        }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[allow(missing_docs)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl Field for $name {
+            #[inline(always)]
+            fn read(bytes: &[u8], bit: usize, _: usize) -> Self {
+                Self {
+                    $($field: Field::read(bytes, bit + const { $byte * 8 + $bit }, $width),)*
+                }
+            }
+
+            #[inline(always)]
+            fn write(&self, bytes: &mut [u8], bit: usize, _: usize) {
+                $(self.$field.write(bytes, bit + const { $byte * 8 + $bit }, $width);)*
+            }
+        }
+    )*};
+}
+
+pub(super) use layouts;
