@@ -34,6 +34,7 @@
 /* mad */
 #include <rdma/ib_cm.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_sysfs.h>
 #include "core_priv.h"
 
 /* cma */

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Leads each received message to its id.
+//!
+//! This runs in the MAD layer's thread, so messages move their machines in the order in which they
+//! arrive. Whatever may wait for a consumer or for the network is left to work items.
+
+use cm::{
+    lookup::{
+        self,
+        Recipient,
+        Refusal, //
+    },
+    machine::Verdict,
+    Kind,
+    Message, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use mad::{
+    agent::Receiver,
+    counters::Group,
+    id::Handler,
+    received::Received, //
+};
+
+use crate::{
+    id::Id,
+    inbox::Job,
+    manager::Conflict,
+    port::{
+        Load,
+        Port, //
+    }, //
+};
+
+/// What became of a message that is not passed on to a consumer.
+pub(crate) enum Fate {
+    Duplicate,
+    Ignored,
+    /// There was no room for it. The peer will repeat it.
+    Dropped,
+    Refused(Refusal),
+    /// It names a remote QP that this id is connected to.
+    Stale(Arc<Id>),
+}
+
+impl Fate {
+    pub(crate) fn of(verdict: Verdict) -> Result<(), Self> {
+        match verdict {
+            Verdict::Accepted => Ok(()),
+            Verdict::Duplicate => Err(Self::Duplicate),
+            Verdict::Ignored => Err(Self::Ignored),
+            Verdict::Unknown => Err(Self::Refused(Refusal::Unknown)),
+        }
+    }
+
+    /// Returns the verdict for the trace.
+    pub(crate) fn name(fate: &Result<(), Self>) -> &'static CStr {
+        match fate {
+            Ok(()) => c"accepted",
+            Err(Self::Duplicate) => c"duplicate",
+            Err(Self::Ignored) => c"ignored",
+            Err(Self::Dropped) => c"dropped",
+            Err(Self::Refused(Refusal::Unknown)) => c"unknown",
+            Err(Self::Refused(Refusal::Unsupported)) => c"unsupported",
+            Err(Self::Refused(Refusal::Busy)) => c"busy",
+            Err(Self::Refused(Refusal::Stale) | Self::Stale(_)) => c"stale",
+        }
+    }
+}
+
+impl From<Conflict> for Fate {
+    fn from(conflict: Conflict) -> Self {
+        match conflict {
+            Conflict::Drop => Self::Dropped,
+            Conflict::Stale(id) => Self::Stale(id),
+        }
+    }
+}
+
+impl Receiver for Port {
+    fn receive(self: &Arc<Self>, received: Received) {
+        let Some(message) = received.mad().parse() else {
+            return;
+        };
+        let kind = message.kind();
+        self.counters.count(Group::Received, kind);
+
+        let sender = match kind {
+            Kind::SidrReq => received.sender().digest(),
+            _ => 0,
+        };
+        let id = match lookup::recipient(&message, received.mad(), sender) {
+            Recipient::Id(id) => self.manager.find_id(id),
+            Recipient::Key(key) => self.manager.find_key(&key),
+        };
+        let leftover = match (id, kind) {
+            // RoCE has no alternate paths.
+            (_, Kind::Lap | Kind::Apr) if self.is_roce => unclaimed(kind, received, Fate::Ignored),
+            (Some(id), _) if id.public.device() == self.device_key => {
+                id.receive(&message, received)
+            }
+            (Some(_), _) => unclaimed(kind, received, Fate::Ignored),
+            (None, Kind::Req | Kind::SidrReq) => self.admit(&message, received, sender),
+            (None, _) => unclaimed(kind, received, Fate::Refused(Refusal::Unknown)),
+        };
+        if let Some((received, fate)) = leftover {
+            self.dispose(kind, received, fate);
+        }
+    }
+}
+
+/// A message that no consumer will see.
+pub(crate) type Leftover = Option<(Received, Fate)>;
+
+fn unclaimed(kind: Kind, received: Received, fate: Fate) -> Leftover {
+    let fate = Err(fate);
+    mad::trace::receive(0, kind, received.mad(), Fate::name(&fate));
+    Some((received, fate.err()?))
+}
+
+impl Port {
+    /// Makes an id for a new request, which duplicates find from now on.
+    fn admit(self: &Arc<Self>, message: &Message, received: Received, sender: u64) -> Leftover {
+        let kind = message.kind();
+        match self.new_passive_id(message, &received, sender) {
+            Ok(id) => {
+                let local_id = id.public.local_id();
+                mad::trace::receive(local_id, kind, received.mad(), Fate::name(&Ok(())));
+                self.inbox.push(self, Job::Announce(id), received);
+                None
+            }
+            Err(fate) => unclaimed(kind, received, fate),
+        }
+    }
+
+    fn new_passive_id(
+        self: &Arc<Self>,
+        message: &Message,
+        received: &Received,
+        sender: u64,
+    ) -> Result<Arc<Id>, Fate> {
+        if matches!(message, Message::Req(req) if req.service().is_none()) {
+            return Err(Fate::Refused(Refusal::Unsupported));
+        }
+        let charge = self
+            .charge(Load::Pending)
+            .ok_or(Fate::Refused(Refusal::Busy))?;
+        let id = Id::new(&self.manager, self.device_key, Handler::NONE, GFP_KERNEL);
+        let id = id.map_err(|_| Fate::Dropped)?;
+        let transaction = received.mad().header().transaction;
+        id.take_request(self, charge, transaction, message, sender)?;
+        Ok(id)
+    }
+
+    fn dispose(self: &Arc<Self>, kind: Kind, received: Received, fate: Fate) {
+        // A DREQ for no connection is one whose DREP was lost.
+        if matches!(
+            (&fate, kind),
+            (Fate::Duplicate, _) | (Fate::Refused(_), Kind::Dreq)
+        ) {
+            self.counters.count(Group::Duplicate, kind);
+        }
+        let refusal = match fate {
+            Fate::Duplicate | Fate::Ignored | Fate::Dropped => return,
+            Fate::Refused(refusal) => refusal,
+            Fate::Stale(rival) => {
+                // It fails for a connection that is not established, which ends in its own way.
+                let _ = rival.disconnect(&[]);
+                Refusal::Stale
+            }
+        };
+        if kind.can_be_refused() {
+            self.inbox.push(self, Job::Refuse(refusal), received);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand communication manager.
+//!
+//! The protocol is in the `cm` crate. This module gives each of its machines a lock, a timer and
+//! a route ([`id`]), leads messages to them ([`dispatch`]) and calls their consumers.
+//!
+//! # Lock order
+//!
+//! An id's lock comes first, and no two are held together. Under it, one at a time of: the
+//! manager's tables, a window, a port's agent, the id's timer. All are spinlocks that mask
+//! interrupts, because consumers call in any context. The mutexes around the list of ports and
+//! around a port's inbox are taken with no other lock held, and so is every consumer's handler.
+
+#![deny(unsafe_code)]
+
+mod dispatch;
+#[allow(unsafe_code)]
+mod exports;
+mod id;
+mod inbox;
+mod manager;
+mod path;
+mod port;
+mod qp;
+mod route;
+mod window;
+
+use cm::Pacing;
+use kernel::{
+    prelude::*,
+    sync::{
+        rcu,
+        Arc, //
+    }, //
+};
+use rdma::client::Registration;
+
+use manager::Manager;
+
+module! {
+    type: IbCm,
+    name: "ib_cm",
+    description: "InfiniBand communication manager",
+    license: "GPL",
+    params: {
+        early_resend: bool {
+            default: true,
+            description: "Resend an unanswered message after 125 ms and back off (default: Y)",
+        },
+    },
+}
+
+/// The fields are dropped in this order.
+struct IbCm {
+    _exports: exports::Published,
+    _client: Registration<port::Ports>,
+    _manager: Owner,
+}
+
+impl kernel::Module for IbCm {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        let pacing = match module_parameters::early_resend.value() {
+            true => Pacing::Early,
+            false => Pacing::Nominal,
+        };
+        let manager = Owner(Manager::new(pacing)?);
+        Ok(Self {
+            _client: Registration::new(port::Ports(manager.0.clone()))?,
+            _exports: exports::Published::new(manager.0.clone()),
+            _manager: manager,
+        })
+    }
+}
+
+/// The last reference to the manager, which must not be dropped by a timer or its own work.
+struct Owner(Arc<Manager>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // No timer is armed any more, and a grace period outlasts the softirqs that still run one.
+        rcu::synchronize_rcu();
+        self.0.queue.flush();
+    }
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A communication ID: a machine of the `cm` crate, and all that drives it.
+
+mod calls;
+mod destroy;
+mod events;
+mod request;
+
+use base::{
+    new_irq_lock,
+    sync::{
+        Completion,
+        IrqLock, //
+    },
+    timer::{
+        Expire,
+        Timer, //
+    }, //
+};
+use cm::{
+    lookup::Keys,
+    machine::Demand,
+    time::Millis,
+    Attempt,
+    Machine,
+    Mad,
+    Message, //
+};
+use kernel::{
+    alloc::Flags,
+    new_work,
+    prelude::*,
+    sync::Arc,
+    workqueue::Work, //
+};
+use mad::{
+    id::{
+        DeviceKey,
+        Handler,
+        PublicId, //
+    },
+    received::Received, //
+};
+
+use crate::{
+    dispatch::{
+        Fate,
+        Leftover, //
+    },
+    manager::Manager,
+    port::{
+        Charge,
+        Load, //
+    },
+    route::Route,
+    window::{
+        Seat,
+        Window, //
+    }, //
+};
+use events::{
+    Queue,
+    Queued, //
+};
+
+const NS_PER_MS: u64 = 1_000_000;
+
+/// Returns the time for the machines. It is rounded up, so that no wait is cut short.
+pub(crate) fn now() -> Millis {
+    base::time::now_ns().div_ceil(NS_PER_MS)
+}
+
+struct Inner {
+    machine: Machine,
+    route: Option<Route>,
+    alternate: Option<Route>,
+    /// The keys that lead to this id in the manager's table.
+    keys: Keys,
+    seat: Option<Seat>,
+    charge: Option<Charge>,
+    /// What the timer is set to.
+    wake_at: Option<Millis>,
+    events: Queue,
+    /// How many more consumers than one have this listener.
+    sharers: u32,
+    /// How many running handlers have been given this id.
+    holds: u32,
+    /// Whether the manager still has the id in its table.
+    listed: bool,
+}
+
+#[pin_data]
+pub(crate) struct Id {
+    pub(crate) public: PublicId,
+    manager: Arc<Manager>,
+    #[pin]
+    inner: IrqLock<Inner>,
+    #[pin]
+    timer: Timer<Self>,
+    #[pin]
+    work: Work<Self>,
+    /// Signalled when the id is closed and the last hold has gone.
+    #[pin]
+    released: Completion,
+}
+
+impl Id {
+    /// Creates an idle id, which the manager keeps until it is destroyed.
+    pub(crate) fn new(
+        manager: &Arc<Manager>,
+        device: DeviceKey,
+        handler: Handler,
+        flags: Flags,
+    ) -> Result<Arc<Self>> {
+        let (local_id, place) = manager.reserve_id()?;
+        let inner = Inner {
+            machine: Machine::new(local_id, manager.pacing),
+            route: None,
+            alternate: None,
+            keys: [None; 2],
+            seat: None,
+            charge: None,
+            wake_at: None,
+            events: Queue::default(),
+            sharers: 0,
+            holds: 0,
+            listed: true,
+        };
+        let init = pin_init!(Self {
+            public: PublicId::new(device, local_id, handler),
+            manager: manager.clone(),
+            inner <- new_irq_lock!(inner, "ib_cm id"),
+            timer <- Timer::new(),
+            work <- new_work!("ib_cm id"),
+            released <- Completion::new(),
+        });
+        let this = Arc::pin_init(init, flags)?;
+        place.publish(this.clone());
+        Ok(this)
+    }
+
+    /// Runs `input` on the locked id, and then does what its machine asks for.
+    fn step<R>(self: &Arc<Self>, input: impl FnOnce(&mut Inner, Millis) -> R) -> R {
+        let mut inner = self.inner.lock();
+        let now = now();
+        let result = input(&mut inner, now);
+        let freed = self.settle(&mut inner, now);
+        drop(inner);
+        if let Some(window) = freed {
+            window.serve();
+        }
+        result
+    }
+
+    /// Brings everything in line with the machine. Returns a window that has ids to serve.
+    fn settle(self: &Arc<Self>, inner: &mut Inner, now: Millis) -> Option<Arc<Window>> {
+        inner.settle_charge(now);
+        self.manager.release(&mut inner.keys, inner.machine.keys());
+        self.public.show(&inner.machine);
+        // What cannot be sent is as good as lost, and repeated in the same way.
+        let (freed, _) = self.transmit(inner, now);
+
+        let wake_at = inner.machine.wake_at();
+        if wake_at != inner.wake_at {
+            inner.wake_at = wake_at;
+            match wake_at {
+                Some(time) => Timer::arm(self, time.saturating_mul(NS_PER_MS)),
+                None => self.timer.cancel(),
+            }
+        }
+        if inner.machine.is_closed() {
+            self.retire(inner);
+        } else if inner.events.is_ready() {
+            // Work that is pending already will find the event.
+            let _ = self.manager.queue.enqueue(self.clone());
+        }
+        freed
+    }
+
+    /// Sends what is due. Also returns a window that has ids to serve.
+    fn transmit(self: &Arc<Self>, inner: &mut Inner, now: Millis) -> (Option<Arc<Window>>, Result) {
+        let Inner {
+            machine,
+            route,
+            seat,
+            ..
+        } = inner;
+        let Some(route) = route else {
+            return (None, Ok(()));
+        };
+        let send = |(mad, attempt): (&Mad, Attempt)| {
+            let to = route.destination(self.public.remote_cm_qpn());
+            route.port.send(self.public.local_id(), &to, mad, attempt)
+        };
+        let mut sent = machine.poll_send().map_or(Ok(()), send);
+        let left = match machine.demand() {
+            Demand::Keep => None,
+            Demand::None => seat.take(),
+            Demand::Place(lane) => {
+                let window = route.port.window(lane);
+                let left = seat.take_if(|seat| !seat.is_in(window));
+                if seat.get_or_insert_with(|| window.join(self)).has_place() {
+                    sent = machine.take_turn(now).map_or(Ok(()), send);
+                }
+                left
+            }
+        };
+        (left.and_then(Seat::leave), sent)
+    }
+
+    /// Takes the place that `window` offers for `ticket`, if the id still waits for it.
+    pub(crate) fn take_place(self: &Arc<Self>, window: &Arc<Window>, ticket: u64) -> bool {
+        let mut inner = self.inner.lock();
+        let taken = inner
+            .seat
+            .as_mut()
+            .is_some_and(|seat| seat.redeem(window, ticket));
+        if taken {
+            // The only window that this can free is the one that is being served.
+            self.settle(&mut inner, now());
+        }
+        taken
+    }
+
+    /// Lets the id see that a port is closing.
+    pub(crate) fn review(self: &Arc<Self>) {
+        self.step(|_, _| ());
+    }
+
+    /// Gives the machine `message`, which was parsed from `received`.
+    pub(crate) fn receive(self: &Arc<Self>, message: &Message, received: Received) -> Leftover {
+        self.step(|inner, now| {
+            let fate = self.judge(inner, now, message, &received);
+            let (id, kind) = (self.public.local_id(), message.kind());
+            mad::trace::receive(id, kind, received.mad(), Fate::name(&fate));
+            match fate {
+                Ok(()) => {
+                    inner.events.push(Queued::Received(received));
+                    None
+                }
+                Err(fate) => Some((received, fate)),
+            }
+        })
+    }
+
+    fn judge(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        now: Millis,
+        message: &Message,
+        received: &Received,
+    ) -> Result<(), Fate> {
+        if inner.events.is_backed_up() {
+            return Err(Fate::Dropped);
+        }
+        if let Some(keys) = inner.machine.keys_needed(message) {
+            self.manager.claim(self, keys, &mut inner.keys)?;
+        }
+        let transaction = received.mad().header().transaction;
+        Fate::of(inner.machine.receive(now, transaction, message))
+    }
+}
+
+impl Inner {
+    /// Returns a charge that no longer applies, and lets a closed id linger only if the port can.
+    fn settle_charge(&mut self, now: Millis) {
+        let machine = &mut self.machine;
+        if machine.is_closed() && !machine.is_finished() {
+            let port = self.route.as_ref().map(|route| &route.port);
+            self.charge = port.filter(|port| !port.is_closing()).and_then(|port| {
+                let kept = self
+                    .charge
+                    .take()
+                    .filter(|charge| charge.load() == Load::Lingering);
+                kept.or_else(|| port.charge(Load::Lingering))
+            });
+            if self.charge.is_none() {
+                machine.abandon(now);
+            }
+        } else if !machine.is_pending_request() {
+            self.charge = None;
+        }
+    }
+}
+
+impl Expire for Id {
+    fn timer(&self) -> &Timer<Self> {
+        &self.timer
+    }
+
+    fn expired(this: Arc<Self>) {
+        this.step(|inner, now| {
+            // The timer may have been armed again since, so it is set or cancelled in any case.
+            inner.wake_at = Some(0);
+            if let Some(event) = inner.machine.wake(now) {
+                inner.events.push(Queued::Local(event));
+            }
+        });
+    }
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The id of a peer's request, from the message to the listener's handler.
+
+use cm::{
+    message::{
+        Payload,
+        Req,
+        SidrRep, //
+    },
+    Message,
+    Reason, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use mad::{
+    event::{
+        Arrival,
+        Details,
+        Event, //
+    },
+    received::Received, //
+};
+use rdma::Gid;
+
+use super::{
+    destroy::Hold,
+    Id, //
+};
+use crate::{
+    manager::Conflict,
+    path::Offer,
+    port::{
+        Charge,
+        Port, //
+    },
+    route::Route, //
+};
+
+/// Why no listener is offered a request.
+enum Objection {
+    NoListener,
+    /// A path does not start here. The GID is one that would do.
+    Path(Reason, Option<Gid>),
+}
+
+impl Id {
+    /// Makes a new id the passive end for `message`, or destroys it.
+    pub(crate) fn take_request(
+        self: &Arc<Self>,
+        port: &Port,
+        charge: Charge,
+        transaction: u64,
+        message: &Message,
+        sender: u64,
+    ) -> Result<(), Conflict> {
+        let claimed = self.step(|inner, _| {
+            match message {
+                Message::Req(req) => inner.machine.take_req(port.local(), transaction, req),
+                Message::SidrReq(req) => inner.machine.take_sidr_req(transaction, req, sender),
+                _ => return Err(Conflict::Drop),
+            }
+            inner.charge = Some(charge);
+            inner.events.paused = true;
+            self.manager
+                .claim(self, inner.machine.keys(), &mut inner.keys)
+        });
+        claimed.inspect_err(|_| self.discard())
+    }
+
+    /// Offers the id to the listener for the request `received`, which came to `port` by `back`.
+    pub(crate) fn announce(
+        self: &Arc<Self>,
+        port: rdma::Port<'_>,
+        back: Route,
+        received: &Received,
+    ) {
+        if let Err(objection) = self.try_announce(port, &back, received) {
+            self.step(|inner, now| {
+                inner.route = Some(back);
+                let (reason, gid) = match objection {
+                    Objection::NoListener => (Reason::SERVICE_ID, None),
+                    Objection::Path(reason, gid) => (reason, gid),
+                };
+                let info = Payload::info(gid.as_ref().map_or(&[], |gid| &gid.0));
+                let unsupported = SidrRep {
+                    status: SidrRep::UNSUPPORTED,
+                    ..SidrRep::default()
+                };
+                // The state allows one of the two, or neither if the peer has given up.
+                let _ = inner.machine.reject(now, reason, info);
+                let _ = inner.machine.answer(now, unsupported, Payload::default());
+                self.close(inner, now);
+            });
+        }
+    }
+
+    fn try_announce(
+        self: &Arc<Self>,
+        port: rdma::Port<'_>,
+        back: &Route,
+        received: &Received,
+    ) -> Result<(), Objection> {
+        let message = received.mad().parse();
+        let listener = match &message {
+            Some(Message::Req(req)) => self.hold_listener(req.service_id),
+            Some(Message::SidrReq(req)) => self.hold_listener(req.service_id),
+            _ => None,
+        };
+        let listener = listener.ok_or(Objection::NoListener)?;
+
+        let mut details = Details::default();
+        let (route, alternate) = match &message {
+            Some(Message::Req(req)) => {
+                self.resolve_offer(port, back, req, received, &mut details)?
+            }
+            _ => (back.clone(), None),
+        };
+        let address = route.address.clone();
+        details.source = address.source();
+        details.arrival = Some(Arrival {
+            listener: &listener.public,
+            port: route.port.number,
+            pkey: port.pkey(received.pkey_index()).unwrap_or(0),
+        });
+
+        let hold = self.step(|inner, _| {
+            (inner.route, inner.alternate) = (Some(route), alternate);
+            // The peer may have given up meanwhile.
+            inner
+                .machine
+                .is_pending_request()
+                .then(|| Hold::new(self, inner))?
+        });
+        let Some(_hold) = hold else {
+            self.discard();
+            return Ok(());
+        };
+        self.public.inherit(&listener.public);
+        match self
+            .public
+            .deliver(Event::Received(received.mad(), &mut details))
+        {
+            Ok(()) => self.step(|inner, _| inner.events.paused = false),
+            Err(error) => self.close_for(error),
+        }
+        Ok(())
+    }
+
+    fn hold_listener(&self, service: u64) -> Option<Hold> {
+        let listener = self.manager.find_listener(self.public.device(), service)?;
+        let mut inner = listener.inner.lock();
+        Hold::new(&listener, &mut inner)
+    }
+
+    /// Returns the routes for the paths in `req`, and puts the paths into `details`.
+    fn resolve_offer(
+        &self,
+        port: rdma::Port<'_>,
+        back: &Route,
+        req: &Req,
+        received: &Received,
+        details: &mut Details<'_>,
+    ) -> Result<(Route, Option<Route>), Objection> {
+        let resolve =
+            |path, source| Route::resolve(&self.manager, self.public.device(), path, source);
+        let mut offer = Offer::new(port, req, received, &back.address);
+        let primary_gid = offer.primary.sgid();
+        let mut route = resolve(&mut offer.primary, back.address.source())
+            .map_err(|_| Objection::Path(Reason::GID, port.gid(0).ok()))?;
+        route.data_lid = Some(offer.data_lid);
+        let alternate = offer.alternate.as_mut().map(|path| resolve(path, None));
+        let alternate = alternate
+            .transpose()
+            .map_err(|_| Objection::Path(Reason::ALTERNATE_GID, Some(primary_gid)))?;
+        offer.restore_source_gids(port);
+        (details.primary, details.alternate) = (Some(offer.primary), offer.alternate);
+        Ok((route, alternate))
+    }
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The tables that all devices share.
+
+use base::{
+    id_table::{
+        IdTable,
+        Reservation, //
+    },
+    new_irq_lock,
+    sync::IrqLock,
+    work::{
+        self,
+        OwnedQueue, //
+    }, //
+};
+use cm::{
+    lookup::{
+        Key,
+        Keys, //
+    },
+    Pacing, //
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::{
+        Entry,
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        Mutex, //
+    }, //
+};
+use mad::id::DeviceKey;
+
+use crate::{
+    id::Id,
+    port::Port, //
+};
+
+/// The service ID with which a listener asks for a free one. All that begin like it are reserved.
+const ASSIGN_SERVICE_ID: u64 = 0x02 << 56;
+
+/// Set in every communication ID, so that none is zero.
+const ID_MARK: u32 = 1 << 31;
+
+/// Why an id cannot have the keys that it needs.
+pub(crate) enum Conflict {
+    /// The message is not new, or there is no memory. It is dropped.
+    Drop,
+    /// This id is connected to the same remote QP.
+    Stale(Arc<Id>),
+}
+
+#[derive(Default)]
+struct Tables {
+    listeners: RBTree<(DeviceKey, u64), Arc<Id>>,
+    keys: RBTree<Key, Arc<Id>>,
+}
+
+#[pin_data]
+pub(crate) struct Manager {
+    /// Owns each id until its machine is finished, and so backs the consumer's pointer.
+    #[pin]
+    ids: IdTable<Id>,
+    /// Makes the communication IDs differ from those before a reboot.
+    id_mask: u32,
+    #[pin]
+    tables: IrqLock<Tables>,
+    services_assigned: Atomic<u64>,
+    #[pin]
+    pub(crate) ports: Mutex<KVec<Arc<Port>>>,
+    pub(crate) queue: OwnedQueue,
+    pub(crate) pacing: Pacing,
+}
+
+impl Manager {
+    pub(crate) fn new(pacing: Pacing) -> Result<Arc<Self>> {
+        let init = try_pin_init!(Self {
+            ids <- IdTable::new(),
+            id_mask: base::random_u32() | ID_MARK,
+            tables <- new_irq_lock!(Tables::default(), "ib_cm tables"),
+            services_assigned: Atomic::new(0),
+            ports <- new_mutex!(KVec::new(), "ib_cm ports"),
+            queue: OwnedQueue::new(c"ib_cm", work::Kind::PerCpu)?,
+            pacing,
+        });
+        Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    /// Returns a free communication ID, and its place in the table.
+    pub(crate) fn reserve_id(&self) -> Result<(u32, Reservation<'_, Id>)> {
+        let place = self.ids.reserve(0..=!ID_MARK, GFP_KERNEL)?;
+        Ok((place.id() ^ self.id_mask, place))
+    }
+
+    pub(crate) fn find_id(&self, id: u32) -> Option<Arc<Id>> {
+        self.ids.get(id ^ self.id_mask)
+    }
+
+    pub(crate) fn remove_id(&self, id: u32) {
+        self.ids.remove(id ^ self.id_mask);
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = Arc<Id>> + '_ {
+        self.ids.iter()
+    }
+
+    /// Returns the service ID to listen on when a consumer asks for `wanted`.
+    pub(crate) fn choose_service(&self, wanted: u64) -> Result<u64> {
+        match wanted {
+            ASSIGN_SERVICE_ID => Ok(wanted | self.services_assigned.fetch_add(1, Relaxed)),
+            _ if wanted >> 56 == ASSIGN_SERVICE_ID >> 56 => Err(EINVAL),
+            _ => Ok(wanted),
+        }
+    }
+
+    pub(crate) fn find_listener(&self, device: DeviceKey, service: u64) -> Option<Arc<Id>> {
+        self.tables
+            .lock()
+            .listeners
+            .get(&(device, service))
+            .cloned()
+    }
+
+    pub(crate) fn add_listener(&self, id: &Arc<Id>, service: u64) -> Result {
+        let node = RBTreeNodeReservation::new(GFP_ATOMIC)?;
+        match self
+            .tables
+            .lock()
+            .listeners
+            .entry((id.public.device(), service))
+        {
+            Entry::Vacant(place) => place.insert(id.clone(), node),
+            Entry::Occupied(_) => return Err(EBUSY),
+        };
+        Ok(())
+    }
+
+    pub(crate) fn remove_listener(&self, device: DeviceKey, service: u64) {
+        self.tables.lock().listeners.remove(&(device, service));
+    }
+
+    pub(crate) fn find_key(&self, key: &Key) -> Option<Arc<Id>> {
+        self.tables.lock().keys.get(key).cloned()
+    }
+
+    /// Gives `id` the keys, which it notes in `held`, up to the first that is not free.
+    pub(crate) fn claim(&self, id: &Arc<Id>, keys: Keys, held: &mut Keys) -> Result<(), Conflict> {
+        let mut tables = self.tables.lock();
+        for (key, held) in keys.into_iter().zip(held) {
+            let Some(key) = key else { continue };
+            let node = RBTreeNodeReservation::new(GFP_ATOMIC).map_err(|_| Conflict::Drop)?;
+            match (tables.keys.entry(key), key) {
+                (Entry::Vacant(place), _) => place.insert(id.clone(), node),
+                (Entry::Occupied(rival), Key::Qp(..)) => {
+                    return Err(Conflict::Stale(rival.get().clone()))
+                }
+                (Entry::Occupied(_), _) => return Err(Conflict::Drop),
+            };
+            *held = Some(key);
+        }
+        Ok(())
+    }
+
+    /// Frees the keys in `held` that are not in `kept`.
+    #[inline]
+    pub(crate) fn release(&self, held: &mut Keys, kept: Keys) {
+        for (held, kept) in held.iter_mut().zip(kept) {
+            if let Some(key) = held.take_if(|held| Some(*held) != kept) {
+                self.tables.lock().keys.remove(&key);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way from a local port to a peer.
+
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use mad::{
+    agent::Destination,
+    id::DeviceKey, //
+};
+use rdma::{
+    AhAttr,
+    GidEntry,
+    PathRec, //
+};
+
+use crate::{
+    manager::Manager,
+    port::Port, //
+};
+
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(crate) port: Arc<Port>,
+    pub(crate) address: AhAttr,
+    pub(crate) pkey_index: u16,
+    /// Where data goes, if the fabric routes it apart from the CM's messages.
+    pub(crate) data_lid: Option<u16>,
+}
+
+impl Route {
+    /// Finds the route for a path that starts on `device`. May sleep.
+    pub(crate) fn resolve(
+        manager: &Manager,
+        device: DeviceKey,
+        path: &mut PathRec,
+        source: Option<&GidEntry>,
+    ) -> Result<Self> {
+        let find_port = |number: Option<u32>| {
+            let ports = manager.ports.lock();
+            let mut ports = ports.iter().filter(|port| port.device_key == device);
+            let port = ports.find(|port| number.is_none_or(|number| port.number == number));
+            port.cloned().ok_or(EINVAL)
+        };
+        let port = match source {
+            Some(source) if DeviceKey::from(source.device()) != device => return Err(EINVAL),
+            Some(source) => find_port(Some(source.port_number()))?,
+            None => {
+                let device = find_port(None)?.device()?;
+                let entry = device.find_gid(&path.sgid(), path.kind().gid_type());
+                find_port(Some(entry.map_err(|_| EINVAL)?.port_number()))?
+            }
+        };
+        let device = port.device()?;
+        let raw = device.port(port.number).ok_or(EINVAL)?;
+        Ok(Self {
+            pkey_index: raw.find_pkey(path.pkey())?,
+            address: AhAttr::from_path(raw, path, source)?,
+            port,
+            data_lid: None,
+        })
+    }
+
+    pub(crate) fn destination(&self, qpn: u32) -> Destination<'_> {
+        Destination {
+            address: &self.address,
+            pkey_index: self.pkey_index,
+            qpn,
+        }
+    }
+}

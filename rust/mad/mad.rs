@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The C interfaces on either side of `ib_cm`: the management datagram (MAD) layer below it, and
+//! the structs that its consumers see above it.
+
+pub mod agent;
+pub mod counters;
+pub mod event;
+pub mod id;
+pub mod param;
+pub mod received;
+pub mod trace;
+
+use rdma_bindings as bindings;
