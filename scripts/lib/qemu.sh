@@ -75,7 +75,7 @@ boot_image() {
 
 run_qemu() {
 	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
-	local cmdline="console=ttyS0 panic=-1 oops=panic printk.time=1 printk.devkmsg=on log_buf_len=4M"
+	local cmdline="console=ttyS0 panic=-1 oops=panic reboot=triple printk.time=1 printk.devkmsg=on log_buf_len=4M"
 	cmdline+=" nokaslr lpj=10000000 no_timer_check cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
 	add_processor
 	add_storage
