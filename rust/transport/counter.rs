@@ -57,6 +57,8 @@ counters! {
     Timeouts = c"ack_timeouts",
     /// Packets that arrived ahead of a missing one.
     OutOfOrder = c"out_of_order_pkts",
+    /// Gaps that closed by themselves, because the missing packet was merely late.
+    Reordered = c"reordered_gaps",
     /// Times that the window was cut.
     WindowCuts = c"window_cuts",
     /// CNPs sent.

@@ -5,6 +5,7 @@
 //! A packet is always derived from a request and a sequence number, so sending one again needs no
 //! state to be restored.
 
+mod pacer;
 mod reads;
 mod recovery;
 mod response;
@@ -30,6 +31,7 @@ use crate::{
     Status,
     MAX_MESSAGE_LEN, //
 };
+use pacer::Pacer;
 use reads::Reads;
 use recovery::Recovery;
 use rtt::Rtt;
@@ -48,6 +50,8 @@ pub enum Wait {
     Work,
     /// Its window is full.
     Window,
+    /// It spreads its window over time.
+    Pacing,
     /// As many READ and atomic requests as allowed are outstanding.
     ReadDepth,
     /// The next request has to wait for earlier ones.
@@ -91,6 +95,7 @@ pub(crate) struct Requester {
     /// The first request that is known to fail.
     failure: Option<(u32, Status)>,
     wait: Wait,
+    pacer: Pacer,
     reads: Reads,
     recovery: Recovery,
     rtt: Rtt,
@@ -114,6 +119,7 @@ impl Requester {
             unrequested: 0,
             failure: None,
             wait: Wait::Work,
+            pacer: Pacer::default(),
             reads: Reads::default(),
             recovery: Recovery::default(),
             rtt: Rtt::default(),
@@ -160,8 +166,8 @@ impl Requester {
             self.resume_responses(cx);
         }
         if self
-            .deadline(cx.settings)
-            .is_some_and(|deadline| cx.now >= deadline)
+            .expiry(cx.settings)
+            .is_some_and(|expiry| cx.now >= expiry)
         {
             self.expire(cx);
         }

@@ -11,7 +11,7 @@
 //! [`Qp::deadline`].
 
 // Kbuild sets `no_std` as well.
-#![allow(unused_attributes)]
+#![allow(unused_attributes, clippy::duplicated_attributes)]
 #![no_std]
 #![forbid(unsafe_code)]
 

@@ -26,6 +26,12 @@ use crate::{
 /// At most two to this power gaps pass before a peer that discards is tried again.
 const MAX_DISTRUST: u8 = 6;
 
+/// How many gaps must turn out to be losses before a path no longer counts as reordering.
+const PATIENCE: u8 = 3;
+
+/// From this window on, a round trip for each of many gaps costs more than going back.
+const LARGE_WINDOW: u32 = 256;
+
 /// Why packets are being sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Cause {
@@ -39,6 +45,15 @@ enum Cause {
     Probe,
     /// The requester has gone back, and the ordinary path resends.
     Rewind,
+    /// The path reorders, so nothing is sent: the gap closes by itself, or a probe closes it.
+    Patience,
+}
+
+impl Cause {
+    /// Whether this repairs a known gap, and just that.
+    fn is_selective(self) -> bool {
+        matches!(self, Self::Data | Self::Question | Self::Response)
+    }
 }
 
 /// The packets `start..end`, which are being sent again. Until they are acknowledged, news of a gap
@@ -74,10 +89,16 @@ pub(super) struct Recovery {
     stride: u32,
     /// How many gaps in a row began where the previous repair ended.
     streak: u8,
+    /// How many gaps in a row were already there when the previous repair left.
+    arrears: u8,
+    /// While not zero, a gap is taken for reordering.
+    patience: u8,
     /// How often in a row the peer has turned out to discard.
     distrust: u8,
     /// How many more gaps are answered by going back at once.
     rewinds_left: u8,
+    /// The last repair was of a request with a response, and the peer has not been seen to discard.
+    on_trial: bool,
 }
 
 impl Recovery {
@@ -146,6 +167,7 @@ impl Recovery {
     fn distrust_peer(&mut self) {
         self.distrust = MAX_DISTRUST.min(self.distrust + 1);
         self.rewinds_left = (1 << self.distrust) - 2;
+        self.on_trial = false;
     }
 }
 
@@ -162,10 +184,16 @@ impl Requester {
 
         let recovery = &self.recovery;
         if recovery.repair.is_none() && !recovery.stalled && unacked < self.next {
-            if recovery.nak == Some(unacked) {
-                self.repair_requests(cx, answered.filter(|repair| repair.end == unacked));
-            } else if self.executed > unacked && (recovery.overtaken || unacked >= recovery.rewound)
-            {
+            let misses_request = recovery.nak == Some(unacked);
+            let misses_response =
+                self.executed > unacked && (recovery.overtaken || unacked >= recovery.rewound);
+            let will_probe =
+                cx.settings.config.early_probes && cx.settings.attributes.ack_timeout != 0;
+            if (misses_request || misses_response) && recovery.patience != 0 && will_probe {
+                self.start_repair(cx, Cause::Patience, unacked + 1);
+            } else if misses_request {
+                self.repair_requests(cx, answered.filter(|repair| repair.cause.is_selective()));
+            } else if misses_response {
                 self.repair_responses(cx);
             }
         }
@@ -173,10 +201,17 @@ impl Requester {
     }
 
     fn conclude<H: Host>(&mut self, cx: &mut Context<'_, H>, repair: &Repair) {
-        if matches!(repair.cause, Cause::Probe | Cause::Rewind) {
+        let took = cx.now.saturating_sub(repair.time);
+        // An answer that comes sooner than a round trip is not to the repair.
+        let was_late = repair.cause.is_selective() && took < self.rtt.min() / 2;
+        if (was_late || repair.cause == Cause::Patience) && self.executed > repair.end {
+            self.recovery.patience = PATIENCE;
+            return cx.count(Counter::Reordered);
+        }
+        if !repair.cause.is_selective() {
             return;
         }
-        self.rtt.note_repair(cx.now.saturating_sub(repair.time));
+        self.rtt.note_repair(took);
         self.timer.reset_backoff();
         if repair.cause != Cause::Data {
             return;
@@ -194,39 +229,45 @@ impl Requester {
         self.recovery.departed = self.recovery.departed.max(repair.mark);
     }
 
-    /// Answers a NAK for packet `unacked`, which may directly follow the `previous` repair.
+    /// Answers a NAK for packet `unacked`, which may be the answer to the `previous` repair.
     fn repair_requests<H: Host>(&mut self, cx: &mut Context<'_, H>, previous: Option<Repair>) {
         let Some((_, slot)) = self.find(cx, self.oldest, self.unacked) else {
             return;
         };
-        let previous =
-            previous.filter(|repair| matches!(repair.cause, Cause::Data | Cause::Question));
+        let (config, unacked) = (&cx.settings.config, self.unacked);
         let recovery = &mut self.recovery;
-        recovery.streak = previous.map_or(0, |_| recovery.streak.saturating_add(1));
-        // Only a run of NAKs shows that a peer discards requests that have responses.
-        if recovery.streak >= 2 && previous.is_some_and(|repair| repair.cause == Cause::Question) {
+        let adjacent = previous.filter(|repair| repair.end == unacked);
+        let overdue = previous.filter(|repair| unacked < repair.mark);
+        recovery.streak = adjacent.map_or(0, |_| recovery.streak.saturating_add(1));
+        recovery.arrears = overdue.map_or(0, |_| recovery.arrears.saturating_add(1));
+        if adjacent.is_some_and(|repair| repair.cause == Cause::Question) {
             recovery.distrust_peer();
-            recovery.rewinds_left += 1;
+            return self.rewind(cx);
         }
-        // The length of a burst of losses is found by doubling.
-        let length = 1 << recovery.streak.min(10);
-        self.note_loss(cx, length);
+        if core::mem::take(&mut recovery.on_trial) {
+            recovery.distrust = 0;
+        }
 
-        if !cx.settings.config.selective_repeat || self.recovery.rewinds_left != 0 {
+        // The length of a burst of losses is found by doubling.
+        let (length, window) = (1 << recovery.streak.min(12), self.window.size(config));
+        self.note_loss(cx, length);
+        if !config.selective_repeat || self.recovery.rewinds_left != 0 {
             self.recovery.rewinds_left = self.recovery.rewinds_left.saturating_sub(1);
             self.rewind(cx);
+        } else if self.recovery.arrears >= 2 && window >= LARGE_WINDOW {
+            // The responder will name each further gap just before it is filled.
+            self.rewind_over(cx, self.next);
         } else if slot.wr.op.has_response() {
-            self.start_repair(
-                cx,
-                Cause::Question,
-                self.reads.part(&slot, self.unacked).end,
-            );
+            let end = self.reads.part(&slot, unacked).end;
+            self.start_repair(cx, Cause::Question, end);
+            self.recovery.on_trial = true;
+            // A responder that discards gives itself away only by another NAK.
+            self.resend_with_newest(cx, end);
         } else {
-            let length = length.min(self.window.size(&cx.settings.config));
             self.start_repair(
                 cx,
                 Cause::Data,
-                self.next.min(self.unacked + Seq::from(length)),
+                self.next.min(unacked + Seq::from(length.min(window))),
             );
         }
     }
@@ -246,7 +287,11 @@ impl Requester {
 
     fn start_repair<H: Host>(&mut self, cx: &mut Context<'_, H>, cause: Cause, end: Seq) {
         let start = self.unacked;
-        let next = if cause == Cause::Rewind { end } else { start };
+        let next = if matches!(cause, Cause::Rewind | Cause::Patience) {
+            end
+        } else {
+            start
+        };
         self.recovery.repair = Some(Repair {
             cause,
             start,
@@ -255,17 +300,27 @@ impl Requester {
             mark: self.next,
             time: cx.now,
         });
-        self.rtt.cancel();
-        self.timer.postpone_probe(cx.now);
-        if !matches!(cause, Cause::Probe | Cause::Rewind) {
+        if cause != Cause::Patience {
+            self.timer.postpone_probe(cx.now);
+            // A first sample that is too long is better than none on a path that is full of gaps.
+            if self.rtt.min() != 0 || !cause.is_selective() {
+                self.rtt.cancel();
+            }
+        }
+        if cause.is_selective() {
             cx.count(Counter::Repairs);
         }
     }
 
     /// Goes back to the oldest unacknowledged packet.
     pub(super) fn rewind<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        self.rewind_over(cx, self.unacked + 1);
+    }
+
+    /// Goes back, and ignores the gaps before `end`.
+    fn rewind_over<H: Host>(&mut self, cx: &mut Context<'_, H>, end: Seq) {
         cx.count(Counter::WentBack);
-        self.start_repair(cx, Cause::Rewind, self.unacked + 1);
+        self.start_repair(cx, Cause::Rewind, end);
         (self.next, self.cursor, self.unrequested) = (self.unacked, self.oldest, 0);
         (
             self.recovery.departed,
@@ -333,13 +388,21 @@ impl Requester {
     /// The first fills a gap whose NAK or repair was lost. The second draws an ACK if that is all
     /// that was lost, and a NAK if the tail was.
     pub(super) fn probe<H: Host>(&mut self, cx: &mut Context<'_, H>) {
-        let Some((mut index, slot)) = self.find(cx, self.oldest, self.unacked) else {
+        let Some((_, slot)) = self.find(cx, self.oldest, self.unacked) else {
             return;
         };
         if self.next == self.unacked || self.recovery.stalled {
             return;
         }
         cx.count(Counter::Probes);
+        if self
+            .recovery
+            .repair
+            .is_some_and(|repair| repair.cause == Cause::Patience)
+        {
+            self.recovery.patience = self.recovery.patience.saturating_sub(1);
+            self.note_loss(cx, 1);
+        }
         let mut end = self.unacked + 1;
         if slot.wr.op.has_response() {
             let part = self.reads.part(&slot, self.unacked);
@@ -352,16 +415,21 @@ impl Requester {
             }
         }
         self.start_repair(cx, Cause::Probe, end);
+        self.resend_with_newest(cx, end);
+    }
+
+    /// Sends the repair, which ends at `end`, and then the newest request packet once more.
+    fn resend_with_newest<H: Host>(&mut self, cx: &mut Context<'_, H>, end: Seq) {
         if self.send_repair(cx).is_err() || self.executed >= self.next {
             return;
         }
-
-        let newest = match self.find(cx, index, self.next - 1) {
-            Some((_, slot)) if slot.wr.op.has_response() => {
-                self.reads.part(&slot, self.next - 1).start
-            }
-            _ => self.next - 1,
+        let Some((mut index, slot)) = self.find(cx, self.oldest, self.next - 1) else {
+            return;
         };
+        let mut newest = self.next - 1;
+        if slot.wr.op.has_response() {
+            newest = self.reads.part(&slot, newest).start;
+        }
         if newest >= end {
             // If it cannot leave now, the next probe will do.
             let _ = self.resend(cx, &mut index, newest, self.next);

@@ -204,9 +204,7 @@ impl Requester {
 
     #[inline]
     fn note_progress<H: Host>(&mut self, cx: &mut Context<'_, H>, before: Seq) {
-        if self.rtt.finish(self.unacked, cx.now) {
-            self.timer.reset_backoff();
-        }
+        self.rtt.finish(self.unacked, cx.now);
         self.timer.note_progress(cx.now);
         self.window
             .grow(before, self.unacked, &self.rtt, &cx.settings.config);

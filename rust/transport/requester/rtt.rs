@@ -34,11 +34,11 @@ impl Rtt {
         self.timed = None;
     }
 
-    /// Returns whether progress up to `unacked` yields a sample.
+    /// Takes a sample if the timed packet is among those before `unacked`.
     #[inline]
-    pub(super) fn finish(&mut self, unacked: Seq, now: u64) -> bool {
+    pub(super) fn finish(&mut self, unacked: Seq, now: u64) {
         let Some((_, time)) = self.timed.take_if(|(seq, _)| *seq < unacked) else {
-            return false;
+            return;
         };
         let sample = now.saturating_sub(time).clamp(1, MAX_SAMPLE);
         if self.min == 0 {
@@ -46,7 +46,6 @@ impl Rtt {
         }
         self.min = self.min.min(sample);
         self.add(sample);
-        true
     }
 
     /// Takes in the time that a repair took. Under steady loss there is no other sample.

@@ -2,7 +2,10 @@
 
 //! The requester's three timers: the ACK timeout, the early probe and the RNR wait.
 
-use super::Requester;
+use super::{
+    Requester,
+    Wait, //
+};
 use crate::{
     context::Context,
     sequence::Seq,
@@ -33,7 +36,7 @@ pub(super) struct Timer {
     receiver_ready_at: Option<u64>,
     /// The packet that drew the latest RNR NAK. It is tried alone.
     refused: Seq,
-    /// That wait doubles with each probe, until the round trip has been measured again.
+    /// That wait doubles with each probe, until there is progress that needed none.
     backoff: u8,
     // Since the last progress:
     timeouts: u8,
@@ -52,6 +55,9 @@ impl Timer {
     #[inline]
     pub(super) fn note_progress(&mut self, now: u64) {
         self.restart(now);
+        if self.probes == 0 {
+            self.reset_backoff();
+        }
         (self.timeouts, self.rnr_naks, self.probes, self.excused) = (0, 0, 0, 0);
     }
 
@@ -88,6 +94,16 @@ impl Timer {
 impl Requester {
     #[inline]
     pub(crate) fn deadline(&self, settings: &Settings) -> Option<u64> {
+        let expiry = self.expiry(settings);
+        if self.wait != Wait::Pacing {
+            return expiry;
+        }
+        Some(self.pacer.resume_at().min(expiry.unwrap_or(u64::MAX)))
+    }
+
+    /// Returns when the first of the timers expires.
+    #[inline]
+    pub(super) fn expiry(&self, settings: &Settings) -> Option<u64> {
         let (timer, exponent) = (&self.timer, settings.attributes.ack_timeout);
         if timer.is_waiting_for_receiver()
             || self.unacked == self.sent

@@ -107,6 +107,9 @@ impl Requester {
         } else if let Some(seq) = timed {
             self.rtt.start(seq, cx.now);
         }
+        let window = self.window.size(&cx.settings.config);
+        self.pacer
+            .sent(cx.now, self.rtt.min(), span(from, end), window);
         self.next = end;
         self.sent = self.sent.max(end);
         Ok(())
@@ -120,6 +123,7 @@ impl Requester {
         slot: &SendSlot,
     ) -> Result<Seq, Wait> {
         let (from, window) = (self.next, self.window.size(&cx.settings.config));
+        let allowance = self.allowance(cx)?;
         let mut room = self.room(cx, window);
         if self.unrequested != 0 {
             // Stopping here could leave no acknowledgement to wait for.
@@ -132,6 +136,7 @@ impl Requester {
 
         let limit = room
             .min(cx.budget)
+            .min(allowance)
             .min((window / 4).saturating_sub(self.unrequested).max(1));
         let end = run_end(slot, from, limit);
         let count = span(from, end);
@@ -165,6 +170,7 @@ impl Requester {
             span(from, slot.end)
         };
 
+        self.allowance(cx)?;
         let end = from + Seq::from(count);
         let needed = if config.split_reads { count } else { 1 };
         if from > self.unacked
@@ -181,6 +187,16 @@ impl Requester {
         }
         self.unrequested = 0;
         Ok(end)
+    }
+
+    /// Returns how many packets the pacer lets go now.
+    #[inline]
+    fn allowance<H>(&self, cx: &Context<'_, H>) -> Result<u32, Wait> {
+        match self.pacer.allowance(cx.now, self.rtt.min()) {
+            _ if !cx.settings.config.congestion_control => Ok(u32::MAX),
+            0 => Err(Wait::Pacing),
+            packets => Ok(packets),
+        }
     }
 
     /// Returns how many more packets the path may be given.

@@ -79,13 +79,17 @@ impl Window {
         if from >= self.full_until || to <= self.cut_until || self.size >= config.max_window {
             return;
         }
-        let is_fast =
-            self.size < self.threshold && rtt.queueing() < GROWTH_QUEUEING + rtt.min() / 4;
-        // Slow growth is a packet per round trip, or a 64th of a large window.
-        let price = if is_fast { 2 } else { self.size.clamp(MIN, 64) };
+        // How many acknowledged packets buy one more.
+        let price = if rtt.min() == 0 || rtt.queueing() >= GROWTH_QUEUEING + rtt.min() / 4 {
+            self.size
+        } else if self.size >= self.threshold {
+            self.size.min(64)
+        } else {
+            2
+        };
         self.credit = self.credit.saturating_add(span(from, to).min(self.size));
-        self.size = self.size.saturating_add(self.credit / price);
-        self.credit %= price;
+        self.size = self.size.saturating_add(self.credit / price.max(1));
+        self.credit %= price.max(1);
     }
 
     /// Takes note that the first `lost` of the `outstanding` packets are missing. Returns whether
