@@ -6,7 +6,7 @@
 //! whatever it is given. IP, UDP and the ICRC are the caller's business.
 
 // Kbuild sets `no_std` as well.
-#![allow(unused_attributes)]
+#![allow(unused_attributes, clippy::duplicated_attributes)]
 #![no_std]
 #![forbid(unsafe_code)]
 

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Timers and repairs, packet by packet.
+
+use simulator::*;
+use transport::{
+    Status::*,
+    *, //
+};
+use wire::*;
+
+/// The default ACK timeout of the simulator.
+const TIMEOUT: u64 = 4096 << 14;
+
+fn world_with(change: impl FnOnce(&mut Attributes)) -> World {
+    let mut setup = Setup::default();
+    change(&mut setup.attributes);
+    World::new(setup)
+}
+
+/// Returns QPs that have measured the round trip with PSN 0.
+fn warm(configs: [Config; 2]) -> World {
+    let mut world = World::new(Setup {
+        configs,
+        ..Setup::default()
+    });
+    world.post(A, write(0, 0), 0);
+    world.settle();
+    world
+}
+
+/// Runs `wr` while the link of `side` drops `psns`, and returns how long it took.
+#[track_caller]
+fn time_with_drops(world: &mut World, wr: SendWr, side: usize, psns: &[u32]) -> u64 {
+    let start = world.now;
+    world.links[side].drop_psns(psns);
+    world.post(A, wr, 0);
+    world.settle();
+    assert_eq!(world[A].device.sent.last(), Some(&Success));
+    assert!(world[A].device.memory[..wr.len as usize] == world[B].device.memory[..wr.len as usize]);
+    world.now - start
+}
+
+fn rnr_world() -> World {
+    let mut world = world_with(|attributes| {
+        (attributes.min_rnr_timer, attributes.ack_timeout) = (TimerCode::new(0), 10);
+        (attributes.rnr_retry, attributes.retry_count) = (3, 0);
+    });
+    world.post(A, send(8), 0);
+    world
+}
+
+#[test]
+fn the_rnr_wait_outlasts_the_ack_timeout() {
+    let mut world = rnr_world();
+    world.run_for(MS);
+    world.post(A, write(0, 8), 0);
+    world.settle();
+    assert_eq!(world[A].device.sent, [RnrRetryExceeded, Flushed]);
+    let sent = world.links[A].captured();
+    assert_eq!(sent.len(), 4);
+    assert!(sent
+        .windows(2)
+        .all(|pair| pair[1].0 - pair[0].0 >= 655_360 * US));
+}
+
+#[test]
+fn a_receive_posted_during_the_rnr_wait_is_used() {
+    let mut world = rnr_world();
+    world.run_for(SECOND);
+    world.post_receive(B, 0, 8);
+    world.settle();
+    assert_eq!(world[A].device.sent, [Success]);
+    assert_eq!(world.links[A].captured().len(), 3);
+}
+
+#[test]
+fn a_reset_clears_the_rnr_wait() {
+    let mut world = rnr_world();
+    world.run_for(MS);
+    let attributes = *world[A].qp.attributes();
+    world.set_state(A, State::Reset);
+    *world[A].qp.attributes_mut() = attributes;
+    world.set_state(A, State::ReadyToSend);
+    world.post(A, write(0, 8), 0);
+    world.run_for(MS);
+    assert_eq!(world[A].device.sent, [Success]);
+}
+
+#[test]
+fn endless_rnr_retries_cost_little() {
+    let mut world = world_with(|attributes| attributes.min_rnr_timer = TimerCode::new(1));
+    world.post(A, send(100_000), 0);
+    world.run_for(SECOND);
+    assert!(world[A].device.sent.is_empty());
+    assert!((500..1000).contains(&world.links[A].captured().len()));
+}
+
+#[test]
+fn probes_use_up_no_rnr_retry() {
+    let mut world = warm([Config::NETWORK; 2]);
+    world[A].qp.attributes_mut().rnr_retry = 1;
+    world.links[B].path.delay = 20 * MS;
+    world.post(A, send(8), 0);
+    world.run_for(19 * MS);
+    world.post_receive(B, 0, 8);
+    world.settle();
+    assert!(world[A].device.counter(Counter::RnrNakReceived) > 2);
+    assert_eq!(world[A].device.sent, [Success; 2]);
+}
+
+#[test]
+fn a_silent_peer_gets_all_its_time_despite_probes() {
+    for retry_count in [0, 3, 7] {
+        let mut world = warm([Config::NETWORK; 2]);
+        world[A].qp.attributes_mut().retry_count = retry_count;
+        world.links[A].drop_if(|_| true);
+        world.post(A, write(0, 8), 0);
+        world.settle();
+        let least = TIMEOUT * (u64::from(retry_count) + 1);
+        assert!((least..4 * least).contains(&world.now));
+        assert_eq!(world[A].device.sent, [Success, RetryExceeded]);
+        assert!(world[A].device.counter(Counter::Probes) > 2);
+    }
+}
+
+#[test]
+fn ack_timeout_zero_leaves_only_naks() {
+    let mut world = warm([Config::NETWORK; 2]);
+    world[A].qp.attributes_mut().ack_timeout = 0;
+    time_with_drops(&mut world, write(0, 5000), A, &[2]);
+    world.links[A].drop_psns(&[6]);
+    world.post(A, write(0, 8), 0);
+    world.settle();
+    assert_eq!(world[A].device.pending(), 1);
+}
+
+#[test]
+fn only_what_is_missing_is_sent_again() {
+    for (wr, side) in [(write(0, 16 << 10), A), (read(0, 16 << 10), B)] {
+        let mut world = warm([Config::NETWORK; 2]);
+        assert!(time_with_drops(&mut world, wr, side, &[3, 9]) < MS);
+        assert_eq!(world[side].device.counter(Counter::Resent), 2);
+    }
+}
+
+#[test]
+fn the_requester_goes_back_for_a_peer_that_discards() {
+    let mut world = warm([Config::NETWORK, Config::PLAIN]);
+    assert!(time_with_drops(&mut world, write(0, 16 << 10), A, &[3]) < MS);
+    assert_eq!(world[A].device.counter(Counter::Resent), 14);
+}
+
+#[test]
+fn probes_find_lost_tails_acks_naks_and_repairs() {
+    let (write, read) = (write(0, 8 << 10), read(0, 8 << 10));
+    for (wr, side, psns) in [
+        (write, A, &[8][..]),
+        (write, A, &[5, 6, 7, 8]),
+        (write, A, &[3, 3]),
+        (write, B, &[8]),
+        (read, A, &[1]),
+        (read, B, &[7, 8]),
+        (read, B, &[3, 3]),
+    ] {
+        for peer in [Config::NETWORK, Config::PLAIN] {
+            let mut world = warm([Config::NETWORK, peer]);
+            assert!(
+                time_with_drops(&mut world, wr, side, psns) < 5 * MS,
+                "{psns:?}"
+            );
+        }
+    }
+    let mut world = warm([Config::NETWORK; 2]);
+    world.links[B].drop_psns(&[3]);
+    assert!(time_with_drops(&mut world, write, A, &[3]) < 10 * MS);
+}
+
+#[test]
+fn with_the_switches_off_the_specification_rules() {
+    let mut world = warm([Config::PLAIN; 2]);
+    assert!(time_with_drops(&mut world, write(0, 8), A, &[1]) >= TIMEOUT);
+    time_with_drops(&mut world, read(0, 100 << 10), B, &[12]);
+    let requests: Vec<u32> = world.links[A]
+        .captured()
+        .iter()
+        .map(|(_, header)| header.psn.get())
+        .collect();
+    assert_eq!(requests, [0, 1, 1, 2, 12]);
+    assert_eq!(world[B].device.counter(Counter::Resent), 90);
+}
+
+#[test]
+fn a_repeated_read_of_a_region_that_is_gone_is_harmless() {
+    let mut world = warm([Config::NETWORK; 2]);
+    time_with_drops(&mut world, read(0, 8), A, &[]);
+    world[B].device.revoked = true;
+    let (_, header) = world.links[A].captured()[1];
+    world.inject(
+        B,
+        &Run {
+            header,
+            count: 1,
+            len: 0,
+            payload: Vec::new(),
+        },
+    );
+    world.settle();
+    assert_eq!(world[B].qp.state(), State::ReadyToSend);
+    assert_eq!(world[B].device.counter(Counter::DropStale), 1);
+}
+
+#[test]
+fn a_region_that_goes_during_a_read_fails_it() {
+    let mut world = World::new(Setup {
+        configs: [Config::PLAIN; 2],
+        budget: 4,
+        ..Setup::default()
+    });
+    world.post(A, read(0, 50_000), 0);
+    while world.links[B].captured().is_empty() {
+        world.step(SECOND);
+    }
+    world[B].device.revoked = true;
+    world.settle();
+    assert_eq!(world[A].device.sent, [RemoteAccess]);
+}
