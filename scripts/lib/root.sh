@@ -104,3 +104,8 @@ in_root() {
 	fi
 }
 IN_ROOT_SHARES=()
+
+# Python, with the packages of tools/testing.
+testing_python() {
+	in_root env PYTHONPATH="$TOP/tools/testing" PYTHONPYCACHEPREFIX="$OUT/pycache" python3 "$@"
+}

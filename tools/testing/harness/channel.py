@@ -92,7 +92,8 @@ class Job:
 
     def __str__(self) -> str:
         state = "running" if self.status is None else f"status {self.status}"
-        return f"{self.title} ({state})\n{self.stdout[-3000:]}{self.stderr[-3000:]}"
+        text = "" if b"\0" in self.stdout_bytes else self.stdout
+        return f"{self.title} ({state})\n{text[-3000:]}{self.stderr[-3000:]}"
 
 
 class Channel:

@@ -63,6 +63,7 @@ class Pool:
         try:
             for guest in self.guests:
                 guest.check_stack()
+                guest.check_log()
             yield self.guests
             if not item.stash.get(FAILED, False):
                 for guest in self.guests:
@@ -106,6 +107,7 @@ def boot(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Callable[[Machi
             guest = stack.enter_context(Guest(overridden(machine, request.config)))
             request.node.stash.setdefault(GUESTS, []).append(guest)
             guest.check_stack()
+            guest.check_log()
             return guest
 
         yield start

@@ -64,6 +64,13 @@ class Guest(Host):
         self._testnet("pair" + options + ("" if offload else " --no-offload"), mtu, rxe)
         return self.host("a", 1), self.host("b", 2)
 
+    def twin(self, mtu: int = 1500, offload: bool = True) -> tuple[Host, Host]:
+        """Makes the two devices of `pair`, but in the first namespace."""
+        self._testnet("twin" + ("" if offload else " --no-offload"), mtu, rxe=True)
+        a, b = self.host("a", 1), self.host("b", 2)
+        a.namespace = b.namespace = ""
+        return a, b
+
     def local(self, mtu: int = 1500, rxe: bool = True) -> Host:
         """Makes rxe0 on a dummy device in the first namespace."""
         self._testnet("local", mtu, rxe)
@@ -130,7 +137,7 @@ class Guest(Host):
         """What the test ran and what the kernel said, with the stacks of blocked tasks."""
         parts = [str(job) for job in [*self._channel.jobs.values()][-12:]]
         with contextlib.suppress(GuestError, CommandError):
-            log = self.run("echo w >/proc/sysrq-trigger; dmesg", timeout=15).stdout
+            log = self.run("echo w >/proc/sysrq-trigger; dmesg | uniq -f2", timeout=15).stdout
             parts.append(log[-10000:])
         return "\n".join(parts)
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One network namespace of a guest."""
 
+import re
 import shlex
 import time
 
@@ -70,5 +71,23 @@ class Host:
 
     def counters(self, group: str = "hw_counters") -> dict[str, int]:
         """Reads a folder of the RDMA port's counters, such as `cm_tx_msgs`."""
-        lines = self.run(f"cd /sys/class/infiniband/{self.rxe}/ports/1/{group}; grep -H . *").stdout
+        # Only the first namespace sees them.
+        first = Host(self._channel, "", self.rxe, self.netdev, 0)
+        lines = first.run(
+            f"cd /sys/class/infiniband/{self.rxe}/ports/1/{group}; grep -H . *"
+        ).stdout
         return {name: int(value) for name, value in (x.split(":") for x in lines.splitlines())}
+
+    def drop_arrivals(self, match: str) -> None:
+        """Drops the arriving RoCE frames that an nftables expression matches.
+
+        On arrival, because a C requester gives up after a local transmit error.
+        """
+        rule = f"udp dport 4791 {match} counter drop"
+        chain = f"chain in {{ type filter hook prerouting priority 0; {rule}; }}"
+        self.run("nft -f -", input=f"table inet loss {{ {chain}; }}")
+
+    def stop_dropping(self) -> int:
+        """Ends `drop_arrivals`, and says how many frames it dropped."""
+        rules = self.run("nft list table inet loss; nft delete table inet loss").stdout
+        return sum(map(int, re.findall(r"counter packets (\d+)", rules)))

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What kind of guest to boot."""
 
+import subprocess
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -44,3 +45,9 @@ DEBUG = Machine(kernel="debug")
 COUNTED = Machine(clock="count")
 # Each Rust module among the three C ones.
 MIXED = tuple(Machine(stack=module) for module in MODULES)
+
+
+def cache_path(variable: str, kernel: str = "stock") -> Path:
+    """One of the folders that scripts/lib names, such as SOURCE or KERNEL."""
+    script = f'. scripts/lib/all.sh && setup_root && use_kernel {kernel} && echo "${variable}"'
+    return Path(subprocess.check_output(["bash", "-c", script], cwd=TOP, text=True).strip())

@@ -3,6 +3,7 @@
 
 import re
 
+from .channel import Job
 from .host import Host
 
 RPING_PORT = 7174
@@ -27,6 +28,10 @@ def perftest(client: Host, server: Host, command: str, version: int = 4) -> list
     listener = server.serve(f"{command} -d {server.rxe}", cm=PERFTEST_PORT)
     job = client.run(f"{command} -d {client.rxe} {server.address(version)}")
     listener.wait()
+    return perftest_results(job)
+
+
+def perftest_results(job: Job) -> list[float]:
     results = re.search(r"^ *\d+\s+\d+\s+[\d.\s]+?$", job.stdout, re.MULTILINE)
     assert results, job
     return [float(word) for word in results[0].split()]
@@ -47,3 +52,13 @@ def ucmatose(client: Host, server: Host, connections: int = 4, version: int = 4)
     job = client.run(f"ucmatose -s {server.address(version)} {options}")
     for end in job, listener.wait():
         assert "data transfers complete" in end.stdout and "return status 0" in end.stdout, end
+
+
+def opcodes(client: Host, server: Host, version: int = 4, lossy: bool = False) -> None:
+    """Runs programs/opcodes, which must have been built."""
+    options = f"{client.gid_index(version)} {'lossy' if lossy else 'clean'}"
+    listener = server.serve(f"opcodes {server.rxe} {options}", tcp=PERFTEST_PORT)
+    job = client.run(f"opcodes {client.rxe} {options} {server.ipv4}")
+    for end in job, listener.wait():
+        # Ten operations on RC, four on UC and two on UD.
+        assert end.stdout.count(" ok\n") == 16, end

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Two independent decoders accept our frames."""
+
+import signal
+import subprocess
+
+import pytest
+from harness import traffic
+
+RC = {*range(0x00, 0x15), 0x16, 0x17, 0x1C, 0x1D}
+UC = set(range(0x20, 0x2C))
+UD = {0x64, 0x65}
+CM_MESSAGES = {"ConnectRequest", "ConnectReply", "ReadyToUse", "DisconnectRequest"}
+
+
+def capture(guest, version):
+    """Captures on the lossy link's bridge, where batches have become single frames."""
+    a, b = guest.pair(netem="")
+    guest.build("opcodes")
+    tcpdump = guest.host("wire").spawn(
+        "exec tcpdump -i to_a -B 65536 --immediate-mode -s 2000 -U -w - udp dst port 4791"
+    )
+    tcpdump.expect("listening on")
+    traffic.rping(a, b, version=version)
+    traffic.opcodes(a, b, version)
+    # Once tcpdump has written this last frame, it has written all.
+    a.run(f"echo end-of-capture >/dev/udp/{b.address(version)}/4791")
+    tcpdump.expect("end-of-capture")
+    assert "\n0 packets dropped by kernel" in tcpdump.kill(signal.SIGINT).wait().stderr
+    return bytes(tcpdump.stdout_bytes)
+
+
+def check_with_tshark(path):
+    fields = "frame.len", "infiniband.bth.opcode", "_ws.malformed", "_ws.col.info"
+    # Short payloads would be taken for truncated RPC.
+    command = ["tshark", "-r", path, "--disable-protocol", "rpcordma", "-T", "fields"]
+    output = subprocess.check_output(command + [f"-e{field}" for field in fields], text=True)
+    frames = [line.split("\t") for line in output.splitlines()[:-1]]
+
+    assert max(int(length) for length, *_ in frames) <= 1514
+    assert [frame for frame in frames if frame[2]] == []
+    assert {int(opcode) for _, opcode, *_ in frames} == RC | UC | UD
+    assert {name for name in CM_MESSAGES if f"CM: {name}" in output} == CM_MESSAGES
+
+
+def check_with_scapy(path):
+    from scapy.contrib.roce import BTH
+    from scapy.utils import rdpcap
+
+    frames = rdpcap(str(path))[:-1]
+    assert len(frames) > 500
+    for number, frame in enumerate(frames, 1):
+        assert frame[BTH].compute_icrc(b"") == frame.original[-4:], f"frame {number}"
+
+
+@pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
+def test_capture_is_standard_roce(guest, version, tmp_path):
+    path = tmp_path / "roce.pcap"
+    path.write_bytes(capture(guest, version))
+    check_with_tshark(path)
+    check_with_scapy(path)

@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands that users type: scripts/vm and the make targets."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import MODULES, TOP, C, GuestError
+from harness.machine import cache_path
+
+
+def run(*command, **options):
+    options.setdefault("input", "")
+    return subprocess.run(command, cwd=TOP, capture_output=True, text=True, timeout=900, **options)
+
+
+def vm(*arguments, **options):
+    return run("scripts/vm", "--stack", "c", *arguments, **options)
+
+
+def test_vm_passes_streams_status_and_options(tmp_path):
+    share = tmp_path / "a, b"
+    share.mkdir()
+    (share / "file").write_text("shared\n")
+    script = """
+        cat; cat "$1/file"; touch "$1/new" 2>/dev/null || echo read-only
+        touch /run/x /tmp/x && nproc; ls /sys/class/net /sys/class/infiniband/ | xargs
+        awk '/MemTotal/ { print ($2 < 524288) }' /proc/meminfo
+        seq 100000 | tee /dev/stderr; sleep 1000 & exit 42
+    """
+    options = "--cpus", "3", "--memory=512M", "--share", share
+    result = vm(*options, "--", "bash", "-c", script, "-", share, input="typed\n")
+
+    numbers = "".join(f"{number}\n" for number in range(1, 100001))
+    devices = "/sys/class/infiniband/: /sys/class/net: lo"
+    assert result.stdout == f"typed\nshared\nread-only\n3\n{devices}\n1\n{numbers}"
+    assert result.stderr.endswith(numbers)
+    assert result.returncode == 42
+
+
+def test_vm_skips_idle_time_on_the_counted_clock():
+    result = vm("--clock", "count", "--", "bash", "-c", "sleep 60; nproc; cat /proc/uptime")
+    cpus, uptime, _ = result.stdout.split()
+    assert cpus == "1" and float(uptime) > 60
+
+
+def test_vm_gives_a_terminal_a_shell():
+    master, terminal = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    with subprocess.Popen(["timeout", "600", TOP / "scripts/vm", "--stack=c"], **streams) as shell:
+        os.close(terminal)
+        seen = b""
+        for prompt, typed in (b"root@guest", b"tty\n"), (b"/dev/hvc0", b"exit 7\n"):
+            while prompt not in seen:
+                seen += os.read(master, 4096)
+            os.write(master, typed)
+    os.close(master)
+    assert shell.returncode == 7
+
+
+@pytest.mark.parametrize(("fatal", "report"), [(0, "a warning on purpose"), (1, "kernel BUG at")])
+def test_vm_fails_on_a_kernel_report(fatal, report):
+    result = vm("--with", "warn", "--", "load-test-module", "warn", f"fatal={fatal}")
+    assert result.returncode == 125 and report in result.stderr
+
+
+def test_tests_fail_on_a_kernel_report(boot):
+    guest = boot(C)
+    guest.load_module("warn")
+    with pytest.raises(GuestError, match="a warning on purpose"):
+        guest.check_log()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["--stack go", "--kernel old", "--clock x", "--cpus 0", "--memory x", "--share /none", "ls"],
+)
+def test_vm_names_the_cure_for_a_bad_option(arguments):
+    result = vm(*arguments.split())
+    assert result.returncode == 1
+    assert arguments.split()[-1] in result.stderr and "to fix it" in result.stderr
+
+
+def test_setup_resumes_after_a_failed_step(tmp_path):
+    def step(command):
+        script = f'. scripts/lib/common.sh; step "$1/done" work bash -c "{command}"'
+        return run("bash", "-ec", script, "-", tmp_path)
+
+    failed = step("echo the cause; false")
+    assert failed.returncode == 1 and "the cause" in failed.stderr
+    assert step(f"touch {tmp_path}/ran").returncode == 0 and (tmp_path / "ran").exists()
+    assert step("false").returncode == 0
+
+
+def test_make_explains_an_unfit_kernel_tree(tmp_path):
+    result = run("make", f"KDIR={tmp_path}")
+    assert result.returncode != 0 and "not a prepared kernel tree" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("kernel", "flags"),
+    [("stock", []), pytest.param("debug", ["LLVM=1"], marks=pytest.mark.soak)],
+    ids=["gcc", "clang"],
+)
+def test_make_and_install(tmp_path, kernel, flags):
+    tree = tmp_path / "tree"
+    shutil.copytree(TOP, tree, ignore=shutil.ignore_patterns(".git", "target", "*.o", "*.ko"))
+    make = "make", "-s", "-j2", "-C", tree, f"KDIR={cache_path('KERNEL', kernel)}/build", *flags
+
+    result = run(*make)
+    assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
+    result = run(*make, "install", f"INSTALL_MOD_PATH={tmp_path}")
+    assert result.returncode == 0, result.stderr
+    installed = {path.name.split(".")[0] for path in tmp_path.glob("lib/modules/*/updates/*.ko*")}
+    assert installed == {"rdma_rust", *MODULES}
+
+
+def test_make_rust_analyzer():
+    assert run("make", "rust-analyzer").returncode == 0
+    crates = json.loads((TOP / "rust-project.json").read_text())["crates"]
+    needs = {
+        crate["display_name"]: {crates[dep["crate"]]["display_name"] for dep in crate["deps"]}
+        for crate in crates
+    }
+    assert {"kernel", "transport", "verbs"} <= needs["rdma_rxe"]
+    assert all(Path(crate["root_module"]).exists() for crate in crates)
+
+
+def test_make_demo():
+    result = run("make", "demo")
+    assert result.returncode == 0, result.stderr
+    assert re.findall(r"^(\w+) +Rust ", result.stdout, re.MULTILINE) == list(MODULES)
+    assert "100 of 100 rounds" in result.stdout
+    assert len(re.findall(r"[1-9][\d.]* MiB/s .* [\d.]+ us", result.stdout)) == 3
