@@ -38,6 +38,8 @@
 #include "core_priv.h"
 
 /* cma */
+#include <linux/configfs.h>
+#include <linux/if_arp.h>
 #include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/rdma_cm_ib.h>

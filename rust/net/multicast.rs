@@ -32,7 +32,7 @@ impl Membership {
         })
     }
 
-    fn change(device: &Device, group: IpAddr, join: bool) -> Result {
+    pub(crate) fn change(device: &Device, group: IpAddr, join: bool) -> Result {
         let rtnl = Rtnl::lock();
         if !rtnl.is_registered(device) {
             return Err(ENODEV);

@@ -6,6 +6,7 @@ pub mod address;
 pub mod batch;
 pub mod datagram;
 pub mod device;
+pub mod igmp;
 pub mod multicast;
 mod namespace;
 pub mod neighbour;
