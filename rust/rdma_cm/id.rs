@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection identifier: its state, its events and its end.
+//!
+//! The submodules hold the operations, in the order of an identifier's life: [`options`],
+//! [`bind`], then [`listen`] and [`request`] or [`resolve`], [`route`] and [`connect`], and
+//! finally [`connection`].
+
+mod bind;
+mod connect;
+mod connection;
+mod iwarp;
+mod listen;
+mod multicast;
+mod options;
+mod placement;
+mod qp;
+mod request;
+mod resolve;
+mod route;
+mod tasks;
+
+pub(crate) use multicast::GroupName;
+pub(crate) use tasks::Task;
+
+use core::{
+    cell::Cell,
+    mem, //
+};
+
+use cma::{
+    lookup::Lookup,
+    record::{
+        self,
+        Consumer,
+        Status, //
+    },
+    sa::Query,
+    singleton::Handle,
+    trace::{
+        self,
+        Step, //
+    },
+    Ece,
+    Event,
+    EventKind,
+    Record, //
+};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{
+        atomic::Atomic,
+        Arc, //
+    },
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work, //
+    }, //
+};
+use net::Namespace;
+use rdma::{
+    Port,
+    QpType, //
+};
+
+use crate::{
+    adapter::Adapter,
+    manager::{
+        Manager,
+        Serial, //
+    },
+    neighbours::Watch,
+    ports::Claim, //
+};
+
+type Locked<'a> = record::Locked<'a, State>;
+pub(crate) type HandlerGuard<'a> = record::HandlerGuard<'a, State>;
+
+/// How far a question about an address, a service or a route has got.
+enum Progress {
+    /// `ib_core` is looking for the next hop.
+    Looking,
+    /// The subnet administrator has been asked.
+    Asking(Query),
+    /// The consumer is about to be told.
+    Done(Result),
+}
+
+enum Phase {
+    Idle,
+    Bound,
+    Listening,
+    ResolvingAddress(Progress),
+    AddressResolved,
+    ResolvingService(Progress),
+    ServiceResolved,
+    ResolvingRoute(Progress),
+    RouteResolved,
+    /// From the first message of a connection to its last. Until a request on RoCE is answered,
+    /// what it takes to repeat the request is kept.
+    Connection(Option<KBox<connect::Attempt>>),
+    Disconnected,
+    DeviceRemoved,
+    Destroyed,
+}
+
+impl Phase {
+    fn status(&self) -> Status {
+        match self {
+            Self::Idle => Status::Idle,
+            Self::Bound => Status::Bound,
+            Self::Listening => Status::Listen,
+            Self::ResolvingAddress(_) => Status::AddressQuery,
+            Self::AddressResolved => Status::AddressResolved,
+            Self::ResolvingService(_) => Status::ServiceQuery,
+            Self::ServiceResolved => Status::ServiceResolved,
+            Self::ResolvingRoute(_) => Status::RouteQuery,
+            Self::RouteResolved => Status::RouteResolved,
+            Self::Connection(_) => Status::Connect,
+            Self::Disconnected => Status::Disconnect,
+            Self::DeviceRemoved => Status::DeviceRemoval,
+            Self::Destroyed => Status::Destroying,
+        }
+    }
+
+    /// Whether the consumer has had its last event.
+    fn is_over(&self) -> bool {
+        matches!(self, Self::DeviceRemoved | Self::Destroyed)
+    }
+}
+
+/// Moves to a phase, and cancels any query of the last one.
+fn enter(state: &mut Locked<'_>, phase: Phase) {
+    state.set_status(phase.status());
+    if let Phase::ResolvingService(Progress::Asking(query))
+    | Phase::ResolvingRoute(Progress::Asking(query)) = mem::replace(&mut state.phase, phase)
+    {
+        query.cancel();
+    }
+}
+
+/// What can call back into an identifier. Dropping it waits for such calls.
+#[derive(Default)]
+struct Callers {
+    groups: multicast::Groups,
+    lookup: Option<Lookup<Id>>,
+    wildcard: Option<KBox<listen::Wildcard>>,
+    watch: Option<Watch>,
+}
+
+pub(crate) struct State {
+    phase: Phase,
+    options: options::Options,
+    /// The first PSN that the peer is to send.
+    psn: u32,
+    /// Zero until it is first needed.
+    qkey: Cell<u32>,
+    /// Whether the queue pair has a shared receive queue.
+    srq: bool,
+    ece: Ece,
+    callers: Callers,
+    attachment: Option<placement::Attachment>,
+    claim: Option<Claim>,
+    /// The reference that the consumer's C pointer stands for.
+    consumer: Option<Arc<Id>>,
+}
+
+#[pin_data]
+pub(crate) struct Id {
+    #[pin]
+    pub(crate) record: Record<State>,
+    manager: Handle<Manager>,
+    serial: Serial,
+    /// The [`Task`]s that `work` has yet to do.
+    tasks: Atomic<u32>,
+    #[pin]
+    work: Work<Id>,
+}
+
+impl_has_work! {
+    impl HasWork<Self> for Id { self.work }
+}
+
+impl Id {
+    /// Creates an identifier, which lives until it is destroyed.
+    pub(crate) fn create(consumer: Consumer<'_>) -> Result<Arc<Self>> {
+        let id = Self::new(Manager::get()?, consumer, Default::default())?;
+        id.record.lock().consumer = Some(id.clone());
+        Ok(id)
+    }
+
+    fn new(
+        manager: Handle<Manager>,
+        consumer: Consumer<'_>,
+        options: options::Options,
+    ) -> Result<Arc<Self>> {
+        const PSN_MASK: u32 = (1 << 24) - 1;
+        let state = State {
+            phase: Phase::Idle,
+            options,
+            psn: base::random_u32() & PSN_MASK,
+            qkey: Cell::new(0),
+            srq: false,
+            ece: Ece::default(),
+            callers: Callers::default(),
+            attachment: None,
+            claim: None,
+            consumer: None,
+        };
+        let id = try_pin_init!(Self {
+            record <- Record::new(consumer, state, static_lock_class!()),
+            serial: manager.new_serial(),
+            manager,
+            tasks: Atomic::new(0),
+            work <- new_work!("rdma_cm_id"),
+        });
+        Arc::pin_init(id, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn manager(&self) -> &Handle<Manager> {
+        &self.manager
+    }
+
+    pub(crate) fn serial(&self) -> Serial {
+        self.serial
+    }
+
+    pub(crate) fn namespace(&self) -> &Namespace {
+        self.record.namespace()
+    }
+
+    pub(crate) fn uses_interface(&self, device: &net::Device) -> bool {
+        device.is_in(self.namespace()) && device.index() == self.record.interface()
+    }
+
+    fn port(&self) -> Result<Port<'_>> {
+        self.record.port().ok_or(EINVAL)
+    }
+
+    fn is_datagram(&self) -> bool {
+        self.record.qp_type() == Some(QpType::Ud)
+    }
+
+    fn trace(&self, step: Step) {
+        trace::step(&self.record, step);
+    }
+
+    /// Gives the consumer an event, and destroys the identifier if the consumer asks for that.
+    fn deliver(self: &Arc<Self>, handler: &HandlerGuard<'_>, event: Event<'_>) {
+        if handler.call(event).is_err() {
+            self.close(handler);
+            // Teardown waits for callbacks, and this may be one of them.
+            self.schedule(Task::TearDown);
+        }
+    }
+
+    /// Ends an identifier. Afterwards its handler is not running, and is never called again.
+    pub(crate) fn destroy(&self) {
+        self.close(&self.record.lock_handler());
+        self.tear_down();
+    }
+
+    /// Cuts all ties to the consumer, whose module may be unloaded next.
+    fn close(&self, handler: &HandlerGuard<'_>) {
+        self.trace(Step::Destroy);
+        handler.dismiss();
+        let mut state = self.record.lock();
+        enter(&mut state, Phase::Destroyed);
+        state.retire();
+        if let Some(wildcard) = &state.callers.wildcard {
+            wildcard.retire();
+        }
+    }
+
+    /// Releases all that a closed identifier holds. No lock may be held.
+    fn tear_down(&self) {
+        let mut state = self.record.lock();
+        let callers = (mem::take(&mut state.callers), state.replace_channel(None));
+        let holdings = (
+            state.attachment.take(),
+            state.claim.take(),
+            state.consumer.take(),
+        );
+        state.release_source_gid();
+        drop(state);
+        drop(callers);
+        drop(holdings);
+    }
+
+    /// Tells the consumer that its device goes away. A wildcard listener just carries on without.
+    pub(crate) fn adapter_removed(self: &Arc<Self>, adapter: &Adapter) {
+        self.stop_listening_on(adapter);
+        let handler = self.record.lock_handler();
+        let mut state = self.record.lock();
+        if self.record.device() == Some(adapter.device()) && !state.phase.is_over() {
+            enter(&mut state, Phase::DeviceRemoved);
+            drop(state);
+            self.deliver(&handler, Event::new(EventKind::DeviceRemoval));
+        }
+    }
+}

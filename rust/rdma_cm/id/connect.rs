@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The first message of a connection.
+
+use cma::{
+    ib::{
+        self,
+        Offer,
+        Target, //
+    },
+    record::Channel,
+    trace::Step,
+    ConnParam,
+    Ece,
+    Event,
+    EventKind, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::NSEC_PER_MSEC, //
+};
+use rdma::{
+    Mtu,
+    PathRec, //
+};
+
+use super::{
+    bind,
+    enter,
+    qp,
+    HandlerGuard,
+    Id,
+    Locked,
+    Phase,
+    Task, //
+};
+use crate::{
+    header::RequestData,
+    mtu, //
+};
+
+/// How long either side may take to answer a message, as x in 4.096 µs × 2^x.
+const RESPONSE_TIMEOUT: u8 = 20;
+
+/// How often an unanswered message is sent again.
+const RETRIES: u8 = 15;
+
+/// The time within which a request is answered or given up.
+const DEADLINE_MS: u64 = 70_000;
+
+/// The largest retry count of a queue pair, which has three bits.
+const MAX_RETRY_COUNT: u8 = 7;
+
+/// A REQ, as far as it does not follow from the identifier.
+pub(super) struct Attempt {
+    param: ConnParam<'static>,
+    data: RequestData,
+    started_ns: u64,
+}
+
+impl Attempt {
+    /// The number of retries that still end before the deadline of the first REQ.
+    fn retries_left(&self, path: &PathRec) -> Result<u8> {
+        let elapsed = base::time::now_ns().saturating_sub(self.started_ns) / NSEC_PER_MSEC as u64;
+        let left = DEADLINE_MS.checked_sub(elapsed).ok_or(ETIMEDOUT)?;
+        let interval =
+            ib::milliseconds(RESPONSE_TIMEOUT) + 2 * ib::milliseconds(path.packet_life_time());
+        let attempts = left.checked_div(interval).unwrap_or(0);
+        Ok(attempts.saturating_sub(1).min(RETRIES.into()) as u8)
+    }
+}
+
+/// What this end offers in a REQ or REP.
+pub(super) fn offer<'a>(state: &Locked<'_>, param: ConnParam<'a>) -> Offer<'a> {
+    Offer {
+        param: ConnParam {
+            retry_count: param.retry_count.min(MAX_RETRY_COUNT),
+            rnr_retry_count: param.rnr_retry_count.min(MAX_RETRY_COUNT),
+            ..param
+        },
+        psn: state.psn,
+        ece: state.ece,
+    }
+}
+
+impl Id {
+    /// Sends a request. `_handler` keeps its answer from being handled before this returns.
+    pub(crate) fn connect(
+        self: &Arc<Self>,
+        _handler: &HandlerGuard<'_>,
+        param: ConnParam<'_>,
+        ece: Option<Ece>,
+    ) -> Result {
+        let mut state = self.record.lock();
+        if !matches!(state.phase, Phase::RouteResolved) {
+            return Err(EINVAL);
+        }
+        state.ece = ece.unwrap_or(state.ece);
+        let param = qp::settle_identity(&mut state, param);
+        let port = self.port()?;
+        let result = if port.has_ib_cm() {
+            self.connect_ib(&mut state, param)
+        } else if port.has_iw_cm() {
+            self.connect_iwarp(&mut state, &param).map(|()| None)
+        } else {
+            Err(ENOSYS)
+        };
+        match result {
+            Ok(attempt) => enter(&mut state, Phase::Connection(attempt)),
+            Err(error) => {
+                // Nothing was sent, so the channel has no callback to wait for.
+                let channel = state.replace_channel(None);
+                drop(state);
+                drop(channel);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn connect_ib(
+        self: &Arc<Self>,
+        state: &mut Locked<'_>,
+        param: ConnParam<'_>,
+    ) -> Result<Option<KBox<Attempt>>> {
+        let (source, peer) = bind::addresses(state)?;
+        let data = RequestData::new(source, peer, param.private_data)?;
+        let port = self.port()?;
+        let channel = ib::Id::new(port.device(), self.clone())?;
+        let mut kept = None;
+        if self.is_datagram() {
+            self.trace(Step::SendSidrReq);
+            channel.resolve(self.target(state, RETRIES)?, data.as_slice())?;
+        } else {
+            let attempt = Attempt {
+                param: ConnParam {
+                    private_data: &[],
+                    ..param
+                },
+                data,
+                started_ns: base::time::now_ns(),
+            };
+            let attempt = KBox::new(attempt, GFP_KERNEL_ACCOUNT)?;
+            self.send_request(state, &channel, &attempt, RETRIES)?;
+            kept = port.is_roce().then_some(attempt);
+        }
+        drop(state.replace_channel(Some(Channel::Ib(channel))));
+        Ok(kept)
+    }
+
+    fn target<'a>(&self, state: &'a Locked<'_>, retries: u8) -> Result<Target<'a>> {
+        Ok(Target {
+            path: state.path().ok_or(EINVAL)?,
+            source: state.source_gid(),
+            service_id: self.record.service_id(&state.destination().ok_or(EINVAL)?),
+            response_timeout: RESPONSE_TIMEOUT,
+            retries,
+        })
+    }
+
+    fn send_request(
+        &self,
+        state: &Locked<'_>,
+        channel: &ib::Id,
+        attempt: &Attempt,
+        retries: u8,
+    ) -> Result {
+        let param = ConnParam {
+            private_data: attempt.data.as_slice(),
+            ..attempt.param
+        };
+        let qp_type = self.record.qp_type().ok_or(EINVAL)?;
+        self.trace(Step::SendReq);
+        channel.connect(
+            self.target(state, retries)?,
+            state.data_paths(),
+            qp_type,
+            &offer(state, param),
+        )
+    }
+
+    /// Arranges to repeat a rejected request with a smaller MTU, if that can help.
+    pub(super) fn fall_back(
+        self: &Arc<Self>,
+        state: &mut Locked<'_>,
+        reason: ib::RejectReason,
+        detail: &[u8],
+    ) -> Option<Mtu> {
+        let Phase::Connection(Some(_)) = state.phase else {
+            return None;
+        };
+        let mut path = state.path()?;
+        let smaller = mtu::fallback(&path, reason, detail)?;
+        path.set_mtu(smaller as u8);
+        state.set_path(&path).ok()?;
+        // The rejected channel cannot be dropped from within its own callback.
+        self.schedule(Task::RepeatRequest);
+        Some(smaller)
+    }
+
+    pub(super) fn repeat_request(self: &Arc<Self>) {
+        let mut _rejected = None;
+        self.report(|state| {
+            let Phase::Connection(Some(attempt)) = &state.phase else {
+                return None;
+            };
+            match self.send_again(state, attempt) {
+                Ok(channel) => {
+                    _rejected = state.replace_channel(Some(Channel::Ib(channel)));
+                    None
+                }
+                Err(ETIMEDOUT) => Some(Event::failed(EventKind::Unreachable, ETIMEDOUT)),
+                Err(error) => Some(Event::failed(EventKind::ConnectError, error)),
+            }
+        });
+    }
+
+    /// Uses a new channel, so that a late answer to the first request cannot be mistaken.
+    fn send_again(self: &Arc<Self>, state: &Locked<'_>, attempt: &Attempt) -> Result<ib::Id> {
+        let retries = attempt.retries_left(&state.path().ok_or(EINVAL)?)?;
+        let channel = ib::Id::new(self.port()?.device(), self.clone())?;
+        self.send_request(state, &channel, attempt, retries)?;
+        Ok(channel)
+    }
+}

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection after its first message: accepting, rejecting, disconnecting, and its events.
+
+use cma::{
+    ib::{
+        self,
+        RejectReason, //
+    },
+    record::Channel,
+    trace::Step,
+    ConnParam,
+    Ece,
+    Event,
+    EventKind, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    AhAttr,
+    GidEntry, //
+};
+
+use super::{
+    connect,
+    enter,
+    qp,
+    Id,
+    Locked,
+    Phase, //
+};
+
+impl Id {
+    /// Accepts a request, or without `param`, the answer to one. A failure rejects it.
+    pub(crate) fn accept(&self, param: Option<ConnParam<'_>>, ece: Option<Ece>) -> Result {
+        let mut state = self.record.lock();
+        if !matches!(state.phase, Phase::Connection(_)) {
+            return Err(EINVAL);
+        }
+        state.ece = ece.unwrap_or(state.ece);
+        let param = param.map(|param| qp::settle_identity(&mut state, param));
+        let result = match (state.channel().ok_or(EINVAL)?, param) {
+            (Channel::Ib(channel), _) if self.is_datagram() => self.grant(&state, channel, param),
+            (Channel::Ib(channel), Some(param)) => self.reply(&state, channel, param),
+            (Channel::Ib(channel), None) => self.confirm(&state, channel),
+            (Channel::Iw(channel), Some(param)) => self
+                .ready_to_receive(&state, Some(&param))
+                .and_then(|()| channel.accept(&param)),
+            (Channel::Iw(_), None) => Err(EINVAL),
+        };
+        result.inspect_err(|_| self.abort(&state))
+    }
+
+    fn reply(&self, state: &Locked<'_>, channel: &ib::Id, param: ConnParam<'_>) -> Result {
+        self.ready_to_send(state, Some(&param))?;
+        self.trace(Step::SendRep);
+        channel.accept(&connect::offer(state, param))
+    }
+
+    fn confirm(&self, state: &Locked<'_>, channel: &ib::Id) -> Result {
+        self.ready_to_send(state, None)?;
+        self.trace(Step::SendRtu);
+        channel.confirm()
+    }
+
+    fn grant(&self, state: &Locked<'_>, channel: &ib::Id, param: Option<ConnParam<'_>>) -> Result {
+        let mut param = param.unwrap_or_default();
+        match param.qkey {
+            0 => param.qkey = self.qkey(state)?,
+            chosen => qp::agree_on_qkey(state, chosen)?,
+        }
+        param.qp_num = state.qp_num();
+        self.trace(Step::SendSidrRep);
+        channel.grant(&param, state.ece)
+    }
+
+    /// Gives up a connection that could not be completed. The first error is the one that counts.
+    fn abort(&self, state: &Locked<'_>) {
+        let _ = qp::flush(state);
+        let _ = self.decline(state, RejectReason::CONSUMER, &[]);
+    }
+
+    pub(crate) fn reject(&self, reason: RejectReason, private_data: &[u8]) -> Result {
+        self.decline(&self.record.lock(), reason, private_data)
+    }
+
+    fn decline(&self, state: &Locked<'_>, reason: RejectReason, private_data: &[u8]) -> Result {
+        match state.channel().ok_or(EINVAL)? {
+            Channel::Ib(channel) if self.is_datagram() => {
+                self.trace(Step::SendSidrRep);
+                channel.deny(private_data)
+            }
+            Channel::Ib(channel) => {
+                self.trace(Step::SendRej);
+                channel.reject(reason, private_data)
+            }
+            Channel::Iw(channel) => channel.reject(private_data),
+        }
+    }
+
+    /// Starts to disconnect, or confirms that the peer has.
+    pub(crate) fn disconnect(&self) -> Result {
+        let state = self.record.lock();
+        match state.channel().ok_or(EINVAL)? {
+            Channel::Ib(channel) => {
+                qp::flush(&state)?;
+                self.trace(Step::Disconnect);
+                if channel.request_disconnect().is_ok() {
+                    self.trace(Step::SentDreq);
+                } else if channel.confirm_disconnect().is_ok() {
+                    self.trace(Step::SentDrep);
+                }
+                Ok(())
+            }
+            Channel::Iw(channel) => {
+                let channel = channel.clone();
+                drop(state);
+                self.trace(Step::Disconnect);
+                channel.disconnect()
+            }
+        }
+    }
+
+    /// Keeps the peer from giving up while the consumer thinks about its message.
+    pub(super) fn ask_for_patience(&self, state: &Locked<'_>) {
+        if let Some(Channel::Ib(channel)) = state.channel() {
+            self.trace(Step::PrepareMra);
+            channel.ask_for_patience();
+        }
+    }
+
+    /// Completes the connection of a kernel consumer. A user program must ready its queue pair.
+    fn on_reply(&self, state: &mut Locked<'_>) -> Event<'static> {
+        state.phase = Phase::Connection(None);
+        self.ask_for_patience(state);
+        match state.channel() {
+            Some(Channel::Ib(channel)) if state.has_qp() => match self.confirm(state, channel) {
+                Ok(()) => Event::new(EventKind::Established),
+                Err(error) => {
+                    self.abort(state);
+                    Event::failed(EventKind::ConnectError, error)
+                }
+            },
+            _ => Event::new(EventKind::ConnectResponse),
+        }
+    }
+
+    /// The way to the queue pair that a SIDR_REP names.
+    fn datagram_route(
+        &self,
+        state: &Locked<'_>,
+        qkey: u32,
+        source: Option<&GidEntry>,
+    ) -> Result<AhAttr> {
+        qp::agree_on_qkey(state, qkey)?;
+        AhAttr::from_path(self.port()?, &mut state.path().ok_or(EINVAL)?, source)
+    }
+
+    /// Acts on a message, and makes the consumer's event of it. That may borrow from `route`.
+    fn on_message<'a>(
+        self: &Arc<Self>,
+        state: &mut Locked<'_>,
+        message: ib::Event<'a>,
+        route: &'a mut Option<AhAttr>,
+    ) -> Option<Event<'a>> {
+        use ib::Event::*;
+        Some(match (&state.phase, message) {
+            (Phase::Disconnected, TimewaitExit) => Event::new(EventKind::TimewaitExit),
+            (Phase::Connection(_), Unanswered) => Event::failed(EventKind::Unreachable, ETIMEDOUT),
+            (Phase::Connection(_), Accepted(param, ece)) => {
+                self.on_reply(state).with_param(&param, ece)
+            }
+            (Phase::Connection(_), Established) => Event::new(EventKind::Established),
+            (
+                Phase::Connection(_),
+                Rejected {
+                    reason,
+                    detail,
+                    private_data,
+                },
+            ) => {
+                if self.fall_back(state, reason, detail).is_some() {
+                    return None;
+                }
+                // The consumer hears of the rejection even if its queue pair is beyond help.
+                let _ = qp::flush(state);
+                Event::new(EventKind::Rejected)
+                    .with_status(reason.0 as c_int)
+                    .with_private_data(private_data)
+            }
+            (Phase::Connection(_), Disconnected(result)) => {
+                enter(state, Phase::Disconnected);
+                Event::with_result(EventKind::Disconnected, result)
+            }
+            (Phase::Connection(_), Granted { param, source }) => {
+                match self.datagram_route(state, param.qkey, source) {
+                    Ok(found) => Event::new(EventKind::Established).with_destination(
+                        route.insert(found),
+                        param.qp_num,
+                        param.qkey,
+                    ),
+                    Err(error) => Event::failed(EventKind::AddressError, error),
+                }
+                .with_private_data(param.private_data)
+            }
+            (
+                Phase::Connection(_),
+                Denied {
+                    status,
+                    private_data,
+                },
+            ) => Event::new(EventKind::Unreachable)
+                .with_status(status)
+                .with_private_data(private_data),
+            _ => return None,
+        })
+    }
+}
+
+impl ib::Handler for Id {
+    fn ib_event(this: &Arc<Self>, message: ib::Event<'_>) {
+        let route = &mut None;
+        this.report(move |state| this.on_message(state, message, route));
+    }
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Connections over iWARP, where TCP does what paths and the IP CM header do elsewhere.
+
+use core::net::SocketAddr;
+
+use cma::{
+    iw::{
+        self,
+        Endpoint,
+        Kind,
+        Ticket, //
+    },
+    port::NodeFilter,
+    record::Channel,
+    trace::Step,
+    Address,
+    ConnParam,
+    Ece,
+    Event,
+    EventKind, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        Arc,
+        UniqueArc, //
+    }, //
+};
+use rdma::{
+    Device,
+    QpType, //
+};
+
+use super::{
+    enter,
+    Id,
+    Locked,
+    Phase,
+    Task, //
+};
+use crate::adapter::Adapter;
+
+fn ip(address: Option<Address>) -> Result<SocketAddr> {
+    match address {
+        Some(Address::Ip(address)) => Ok(address),
+        _ => Err(EAFNOSUPPORT),
+    }
+}
+
+fn reply_kind(status: c_int) -> EventKind {
+    let is = |error: Error| status == error.to_errno();
+    match status {
+        0 => EventKind::Established,
+        _ if is(ECONNREFUSED) || is(ECONNRESET) => EventKind::Rejected,
+        _ if is(ETIMEDOUT) => EventKind::Unreachable,
+        _ => EventKind::ConnectError,
+    }
+}
+
+impl Id {
+    pub(super) fn open_iwarp(
+        self: &Arc<Self>,
+        state: &Locked<'_>,
+        device: &Device,
+        peer: Option<SocketAddr>,
+    ) -> Result<Arc<iw::Id>> {
+        let local = Endpoint {
+            address: ip(state.source())?,
+            tos: state.options.tos,
+            only_family: peer.is_none() && state.options.only_family == Some(true),
+        };
+        Ok(Arc::new(
+            iw::Id::new(device, self.clone(), &local, peer)?,
+            GFP_KERNEL_ACCOUNT,
+        )?)
+    }
+
+    pub(super) fn connect_iwarp(
+        self: &Arc<Self>,
+        state: &mut Locked<'_>,
+        param: &ConnParam<'_>,
+    ) -> Result {
+        let peer = ip(state.destination())?;
+        let channel = self.open_iwarp(state, self.port()?.device(), Some(peer))?;
+        drop(state.replace_channel(Some(Channel::Iw(channel.clone()))));
+        self.ready_to_receive(state, Some(param))?;
+        self.trace(Step::SendReq);
+        channel.connect(param)
+    }
+
+    /// Completes an identifier for a request that came in through `adapter`.
+    fn adopt_iwarp(
+        self: &Arc<Self>,
+        adapter: &Arc<Adapter>,
+        (local, peer): (SocketAddr, SocketAddr),
+        ticket: Ticket<'_>,
+    ) -> Result {
+        let mut state = self.record.lock();
+        let local = Address::Ip(local);
+        let link = self.link_from(&local)?;
+        // Software devices share the host's TCP ports, so one may get a request for another.
+        let own = adapter
+            .ports()
+            .find_map(|(port, _)| self.place_at(adapter, port.number(), &link, &local).ok());
+        let placement = own.map_or_else(|| self.place(NodeFilter::Rnic, &link, &local), Ok)?;
+        let room = UniqueArc::new_uninit(GFP_KERNEL)?;
+
+        state.set_source(local);
+        state.set_destination(Address::Ip(peer));
+        state.set_link(&link);
+        enter(&mut state, Phase::Connection(None));
+        placement.apply(&mut state);
+        let channel = room.write(ticket.adopt(self.clone())).into();
+        drop(state.replace_channel(Some(Channel::Iw(channel))));
+        state.consumer = Some(self.clone());
+        Ok(())
+    }
+}
+
+impl iw::Handler for Id {
+    fn iw_event(this: &Arc<Self>, event: iw::Event<'_>) {
+        this.report(|state| {
+            let kind = match (&state.phase, event.kind) {
+                (Phase::Connection(_), Kind::Reply) => reply_kind(event.status),
+                (Phase::Connection(_), Kind::Established) => EventKind::Established,
+                (Phase::Connection(_), Kind::Closed) => EventKind::Disconnected,
+                _ => return None,
+            };
+            if let Some((local, peer)) = event.addresses {
+                state.set_source(Address::Ip(local));
+                state.set_destination(Address::Ip(peer));
+            }
+            let bare = Event::new(kind).with_status(event.status);
+            Some(match kind {
+                EventKind::Established => bare.with_param(&event.param, Ece::default()),
+                _ => bare.with_private_data(event.param.private_data),
+            })
+        });
+    }
+
+    fn iw_request(listener: &Arc<Self>, event: iw::Event<'_>, ticket: Ticket<'_>) -> Result {
+        let addresses = event.addresses.ok_or(EAFNOSUPPORT)?;
+        listener.trace(Step::Request);
+        let listening = listener.record.lock_handler();
+        let (id, adapter, _) = listener.spawn(&listening, ticket.device(), QpType::Rc)?;
+        let handler = id.record.lock_handler_nested();
+        if let Err(error) = id.adopt_iwarp(&adapter, addresses, ticket) {
+            id.close(&handler);
+            id.schedule(Task::TearDown);
+            return Err(error);
+        }
+        let request =
+            Event::new(EventKind::ConnectRequest).with_param(&event.param, Ece::default());
+        id.deliver(&handler, request);
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Listening on one adapter, or on all that there are and will be.
+
+use cma::{
+    ib,
+    record::{
+        Channel,
+        Status, //
+    },
+    Address,
+    Family,
+    Record, //
+};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::Arc, //
+};
+use rdma::Device;
+
+use super::{
+    enter,
+    Id,
+    Locked,
+    Phase, //
+};
+use crate::{
+    adapter::{
+        Adapter,
+        Membership, //
+    },
+    ports::Sharing,
+    registry::Subscription, //
+};
+
+/// A wildcard listener's presence on one adapter.
+struct Post {
+    /// Owns the channel, and shows the listener in the adapter's resource list.
+    record: Pin<KBox<Record<()>>>,
+    membership: Membership,
+}
+
+impl Post {
+    fn is_on(&self, device: &Device) -> bool {
+        self.membership.adapter().device() == device
+    }
+}
+
+/// What a listener has that is not bound to an adapter.
+pub(super) struct Wildcard {
+    _subscription: Subscription,
+    posts: KVec<Post>,
+    backlog: c_int,
+}
+
+impl Wildcard {
+    /// Takes the listener off all resource lists.
+    pub(super) fn retire(&self) {
+        for post in &self.posts {
+            post.record.lock().retire();
+        }
+    }
+}
+
+/// The adapter of `device`, if the identifier listens there.
+pub(super) fn adapter_listened_on(state: &Locked<'_>, device: &Device) -> Option<Arc<Adapter>> {
+    let adapter = match (&state.phase, &state.callers.wildcard) {
+        (Phase::Listening, None) => state.attachment.as_ref()?.adapter(),
+        (Phase::Listening, Some(wildcard)) => wildcard
+            .posts
+            .iter()
+            .find(|post| post.is_on(device))?
+            .membership
+            .adapter(),
+        _ => return None,
+    };
+    (adapter.device() == device).then(|| adapter.clone())
+}
+
+impl Id {
+    pub(crate) fn listen(self: &Arc<Self>, backlog: c_int) -> Result {
+        // After a failure, the posts so far must be dropped after the lock.
+        let mut wildcard = None;
+        let mut state = self.record.lock();
+        if !matches!(state.phase, Phase::Bound) {
+            let anywhere = Address::unspecified(Family::Ipv4);
+            self.bind_towards(&mut state, anywhere, anywhere)?;
+        }
+        state.claim.as_mut().ok_or(EINVAL)?.listen(self)?;
+        state.options.reuse_address = false;
+
+        let result = match self.record.device() {
+            Some(device) => self.open_listener(&state, device, backlog).map(|channel| {
+                drop(state.replace_channel(Some(channel)));
+            }),
+            None => self.listen_everywhere(&state, backlog, &mut wildcard),
+        };
+        if result.is_ok() {
+            state.callers.wildcard = wildcard.take();
+            enter(&mut state, Phase::Listening);
+        } else if let Some(claim) = &mut state.claim {
+            claim.set_sharing(Sharing::Exclusive);
+        }
+        result
+    }
+
+    fn listen_everywhere(
+        self: &Arc<Self>,
+        state: &Locked<'_>,
+        backlog: c_int,
+        place: &mut Option<KBox<Wildcard>>,
+    ) -> Result {
+        let wildcard = Wildcard {
+            _subscription: Subscription::new(self)?,
+            posts: KVec::new(),
+            backlog,
+        };
+        let wildcard = place.insert(KBox::new(wildcard, GFP_KERNEL_ACCOUNT)?);
+        let mut adapters = self.manager.registry.adapters();
+        adapters.try_for_each(|adapter| self.add_post(state, wildcard, &adapter))
+    }
+
+    /// Starts to listen on an adapter, if it suits the listener.
+    fn add_post(
+        self: &Arc<Self>,
+        state: &Locked<'_>,
+        wildcard: &mut Wildcard,
+        adapter: &Arc<Adapter>,
+    ) -> Result {
+        let (source, device) = (state.source().ok_or(EINVAL)?, adapter.device());
+        if !self.may_use(state.options.nodes, adapter)
+            || source.family() == Family::Ib && !has_ib_cm(device)
+            || wildcard.posts.iter().any(|post| post.is_on(device))
+        {
+            return Ok(());
+        }
+        let membership = match Membership::new(adapter, self) {
+            Err(ENODEV) => return Ok(()),
+            membership => membership?,
+        };
+        // Nothing may fail once the channel is open, since it cannot be dropped under the lock.
+        wildcard.posts.reserve(1, GFP_KERNEL_ACCOUNT)?;
+        let record = Record::new(state.silent_consumer(), (), static_lock_class!());
+        let record = KBox::pin_init(record, GFP_KERNEL_ACCOUNT)?;
+        let channel = self.open_listener(state, device, wildcard.backlog)?;
+
+        let mut shown = record.lock();
+        shown.set_source(source);
+        shown.set_destination(Address::unspecified(source.family()));
+        shown.set_status(Status::Listen);
+        shown.attach(device, 0, None);
+        drop(shown.replace_channel(Some(channel)));
+        drop(shown);
+        Ok(wildcard
+            .posts
+            .push_within_capacity(Post { record, membership })?)
+    }
+
+    fn open_listener(
+        self: &Arc<Self>,
+        state: &Locked<'_>,
+        device: &Device,
+        backlog: c_int,
+    ) -> Result<Channel> {
+        if has_ib_cm(device) {
+            let service_id = self.record.service_id(&state.source().ok_or(EINVAL)?);
+            return ib::Id::listen::<Self>(device, service_id).map(Channel::Ib);
+        }
+        let channel = self.open_iwarp(state, device, None)?;
+        channel.listen(backlog)?;
+        Ok(Channel::Iw(channel))
+    }
+
+    /// Extends a wildcard listener to a new adapter.
+    pub(crate) fn adapter_added(self: &Arc<Self>, adapter: &Arc<Adapter>) -> Result {
+        let mut state = self.record.lock();
+        if !matches!(state.phase, Phase::Listening) {
+            return Ok(());
+        }
+        let mut wildcard = state.callers.wildcard.take().ok_or(EINVAL)?;
+        let result = self.add_post(&state, &mut wildcard, adapter);
+        state.callers.wildcard = Some(wildcard);
+        result
+    }
+
+    /// Withdraws a wildcard listener from an adapter.
+    pub(super) fn stop_listening_on(&self, adapter: &Adapter) {
+        let mut state = self.record.lock();
+        let post = state.callers.wildcard.as_mut().and_then(|wildcard| {
+            let index = wildcard
+                .posts
+                .iter()
+                .position(|post| post.is_on(adapter.device()))?;
+            wildcard.posts.remove(index).ok()
+        });
+        drop(state);
+        drop(post);
+    }
+}
+
+fn has_ib_cm(device: &Device) -> bool {
+    device.ports().any(|port| port.has_ib_cm())
+}

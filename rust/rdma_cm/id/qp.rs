@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The attributes of an identifier's queue pair, and moving a kernel consumer's through its states.
+
+use cma::{
+    record::{
+        Channel,
+        Qp,
+        QpUpdate, //
+    },
+    sa::multicast::{
+        Member,
+        DEFAULT_QKEY, //
+    },
+    ConnParam,
+    PortSpace, //
+};
+use kernel::prelude::*;
+use rdma::{
+    Port,
+    QpState, //
+};
+
+use super::{
+    Id,
+    Locked, //
+};
+
+/// Notes which queue pair a user program names, or fills in the one of a kernel consumer.
+pub(super) fn settle_identity<'a>(state: &mut Locked<'_>, param: ConnParam<'a>) -> ConnParam<'a> {
+    if !state.has_qp() {
+        state.set_qp_num(param.qp_num);
+        state.srq = param.srq;
+    }
+    ConnParam {
+        qp_num: state.qp_num(),
+        srq: state.srq,
+        ..param
+    }
+}
+
+/// Takes over a Q_Key, unless the identifier uses another already.
+pub(super) fn agree_on_qkey(state: &Locked<'_>, qkey: u32) -> Result {
+    if qkey == 0 || ![0, qkey].contains(&state.qkey.get()) {
+        return Err(EINVAL);
+    }
+    state.qkey.set(qkey);
+    Ok(())
+}
+
+/// Moves a kernel consumer's queue pair to the error state, which flushes its requests.
+pub(super) fn flush(state: &Locked<'_>) -> Result {
+    state.modify_qp(QpUpdate::to(QpState::Error))
+}
+
+impl Id {
+    /// The Q_Key, which is that of the port space unless another was agreed on.
+    pub(super) fn qkey(&self, state: &Locked<'_>) -> Result<u32> {
+        if state.qkey.get() == 0 {
+            state.qkey.set(match self.record.port_space() {
+                Some(PortSpace::Udp | PortSpace::Ib) => DEFAULT_QKEY,
+                Some(PortSpace::Ipoib) => {
+                    Member::cached(self.port()?, state.link().broadcast_gid())?.qkey()
+                }
+                _ => 0,
+            });
+        }
+        Ok(state.qkey.get())
+    }
+
+    /// The attributes that move the queue pair to `target`.
+    pub(crate) fn qp_update<'a>(
+        &self,
+        state: &'a Locked<'_>,
+        target: QpState,
+    ) -> Result<QpUpdate<'a>> {
+        let port = self
+            .record
+            .port()
+            .filter(|port| port.has_ib_cm() || port.has_iw_cm());
+        let port = port.ok_or(ENOSYS)?;
+        let mut update = match state.channel() {
+            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.qp_update(target)?,
+            Some(Channel::Iw(channel)) => channel.qp_update(target)?,
+            _ => self.unconnected_update(state, port, target)?,
+        };
+        if port.has_iw_cm() {
+            update.set_port_num(port.number());
+        } else if target == QpState::Rtr {
+            update.override_rq_psn(state.psn);
+        }
+        if let Some(timeout) = state.options.ack_timeout {
+            update.override_ack_timeout(timeout);
+        }
+        if let Some(timer) = state.options.min_rnr_timer {
+            update.override_min_rnr_timer(timer);
+        }
+        Ok(update)
+    }
+
+    /// What can be said about a queue pair before there is a peer.
+    fn unconnected_update(
+        &self,
+        state: &Locked<'_>,
+        port: Port<'_>,
+        target: QpState,
+    ) -> Result<QpUpdate<'static>> {
+        let mut update = QpUpdate::to(target);
+        update.set_port_num(port.number());
+        if port.has_ib_cm() {
+            let pkey = if port.has_eth_ah() {
+                u16::MAX
+            } else {
+                state.link().pkey()
+            };
+            update.set_pkey_index(port.find_pkey(pkey)?);
+        }
+        if port.has_ib_cm() && self.is_datagram() {
+            update.set_qkey(self.qkey(state)?);
+        } else {
+            update.deny_access();
+        }
+        Ok(update)
+    }
+
+    /// Prepares a new queue pair, and hands it to the consumer. One for datagrams can send at once.
+    pub(crate) fn install_qp(&self, mut qp: Qp) -> Result {
+        let mut state = self.record.lock();
+        qp.modify(self.qp_update(&state, QpState::Init)?)?;
+        if self.is_datagram() {
+            qp.modify(QpUpdate::to(QpState::Rtr))?;
+            let mut sending = QpUpdate::to(QpState::Rts);
+            sending.set_sq_psn(0);
+            qp.modify(sending)?;
+        }
+        state.srq = state.install_qp(qp);
+        Ok(())
+    }
+
+    /// Moves a kernel consumer's queue pair to RTR, with the read limit that it accepts with.
+    pub(super) fn ready_to_receive(
+        &self,
+        state: &Locked<'_>,
+        param: Option<&ConnParam<'_>>,
+    ) -> Result {
+        if !state.has_qp() {
+            return Ok(());
+        }
+        // The access rights are known only now.
+        state.modify_qp(self.qp_update(state, QpState::Init)?)?;
+        let mut update = self.qp_update(state, QpState::Rtr)?;
+        if let Some(param) = param {
+            update.override_responder_resources(param.responder_resources);
+        }
+        state.modify_qp(update)
+    }
+
+    /// Moves a kernel consumer's queue pair through RTR to RTS.
+    pub(super) fn ready_to_send(
+        &self,
+        state: &Locked<'_>,
+        param: Option<&ConnParam<'_>>,
+    ) -> Result {
+        if !state.has_qp() {
+            return Ok(());
+        }
+        self.ready_to_receive(state, param)?;
+        let mut update = self.qp_update(state, QpState::Rts)?;
+        if let Some(param) = param {
+            update.override_initiator_depth(param.initiator_depth);
+        }
+        state.modify_qp(update)
+    }
+}

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a REQ or SIDR_REQ to a listener, and on to a new identifier.
+
+use core::net::IpAddr;
+
+use cma::{
+    ib::{
+        self,
+        RejectReason,
+        Request,
+        Ticket, //
+    },
+    port,
+    record::Channel,
+    trace::{
+        self,
+        Step, //
+    },
+    Address,
+    ConnParam,
+    Event,
+    EventKind,
+    IbAddress,
+    Link,
+    PortSpace, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc, //
+    }, //
+};
+use net::Namespace;
+use rdma::{
+    Device,
+    QpType, //
+};
+
+use super::{
+    enter,
+    listen,
+    HandlerGuard,
+    Id,
+    Phase, //
+};
+use crate::{
+    adapter::Adapter,
+    header::Addresses,
+    manager::Manager,
+    mtu,
+    ports::PortName, //
+};
+
+/// Where a request with IP addresses came in.
+struct Arrival<'a> {
+    addresses: Addresses<'a>,
+    device: ARef<net::Device>,
+    namespace: ARef<Namespace>,
+}
+
+impl<'a> Arrival<'a> {
+    /// Finds the network device, and checks that the peer's address is one to expect there.
+    fn check(request: &Request<'_>, addresses: Addresses<'a>) -> Result<Self> {
+        let device = if request.port.is_roce() {
+            port::device_of_gid(request.gid.ok_or(ENODEV)?)?
+        } else {
+            let gid = request
+                .connection
+                .as_ref()
+                .map(|connection| connection.path.sgid());
+            port::ipoib_device(request.port, request.pkey, gid, addresses.local)?
+        };
+        let namespace = device.namespace().ok_or(EHOSTUNREACH)?;
+        let (local, peer) = (addresses.local.ip(), addresses.peer.ip());
+        let plausible = is_host(local) && is_host(peer) && device.is_up();
+        if !plausible || !cma::ip::routes_through(&namespace, &device, local, peer) {
+            return Err(EHOSTUNREACH);
+        }
+        Ok(Self {
+            addresses,
+            device,
+            namespace,
+        })
+    }
+
+    /// Whether a listener that is confined to `interface`, or to none if it is zero, hears this.
+    fn reaches(&self, interface: c_int) -> bool {
+        let link_local = Address::Ip(self.addresses.local).link_scope().is_some();
+        !link_local || interface == 0 || interface == self.device.index()
+    }
+
+    fn mtu_objection(&self, request: &Request<'_>) -> Option<[u8; 1]> {
+        let connection = request
+            .connection
+            .as_ref()
+            .filter(|_| request.port.is_roce())?;
+        let Addresses { local, peer, .. } = self.addresses;
+        mtu::objection(connection.path, &self.device, peer.port(), local.port())
+    }
+}
+
+fn is_host(ip: IpAddr) -> bool {
+    match ip {
+        IpAddr::V4(ip) => {
+            !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || ip.is_broadcast())
+        }
+        // An InfiniBand port that connects to itself sends the loopback address.
+        IpAddr::V6(ip) => !ip.is_multicast(),
+    }
+}
+
+/// What a new identifier starts with.
+struct Ends<'a> {
+    local: Address,
+    peer: Address,
+    link: Link,
+    private_data: &'a [u8],
+}
+
+impl<'a> Ends<'a> {
+    /// Describes a request in the address family that the `listener` is bound to.
+    fn new(request: &Request<'a>, arrival: Option<Arrival<'a>>, listener: Address) -> Result<Self> {
+        let mut ends = match (listener, &arrival) {
+            (Address::Ib(listener), _) => Self::native(request, listener)?,
+            (Address::Ip(_), Some(Arrival { addresses, .. })) => Self {
+                local: Address::Ip(addresses.local),
+                peer: Address::Ip(addresses.peer),
+                link: Link::default(),
+                private_data: addresses.private_data,
+            },
+            (Address::Ip(_), None) => return Err(EINVAL),
+        };
+        if let Some(arrival) = arrival {
+            ends.link = Link::of_device(&arrival.device);
+        }
+        if let Some(connection) = &request.connection {
+            ends.link.set_destination_gid(connection.path.dgid());
+        }
+        Ok(ends)
+    }
+
+    fn native(request: &Request<'a>, listener: IbAddress) -> Result<Self> {
+        let mut peer = IbAddress::default();
+        let mut local = IbAddress {
+            service_id: request.service_id,
+            ..listener
+        };
+        if let Some(ib::Connection { path, .. }) = request.connection {
+            (peer.gid, peer.pkey, peer.flow_info) = (path.dgid(), path.pkey(), path.flow_label());
+            (local.gid, local.pkey, local.flow_info) = (path.sgid(), peer.pkey, peer.flow_info);
+        } else if Address::Ib(listener).is_wildcard() {
+            local.gid = request
+                .gid
+                .map_or_else(|| request.port.gid(0), |entry| Ok(entry.gid()))?;
+            local.pkey = request.pkey;
+        }
+        Ok(Self {
+            local: Address::Ib(local),
+            peer: Address::Ib(peer),
+            link: Link::of_ib_port(local.gid, local.pkey),
+            private_data: request.param.private_data,
+        })
+    }
+}
+
+impl ib::Listener for Id {
+    fn request(request: &Request<'_>, ticket: &mut Ticket) -> Result {
+        admit(request, ticket).inspect_err(|&error| {
+            trace::request_refused(request.port.device(), request.service_id, error);
+        })
+    }
+}
+
+fn admit(request: &Request<'_>, ticket: &mut Ticket) -> Result {
+    let (space, number) = PortSpace::of_service(request.service_id).ok_or(EINVAL)?;
+    let addresses = Addresses::parse(request.param.private_data, number)?;
+    let arrival = addresses
+        .map(|addresses| Arrival::check(request, addresses))
+        .transpose()?;
+    let namespace = arrival
+        .as_ref()
+        .map_or(Namespace::initial(), |arrival| &arrival.namespace);
+    let port = PortName {
+        namespace: namespace.id(),
+        space,
+        number,
+    };
+    let asked = arrival
+        .as_ref()
+        .map(|arrival| Address::Ip(arrival.addresses.local));
+    let accepts = |listener: &Id| listener.is_reached_by(request, arrival.as_ref());
+    let listener = Manager::get()?
+        .ports
+        .listener(port, asked.as_ref(), accepts)
+        .ok_or(EINVAL)?;
+    listener.trace(Step::Request);
+
+    // A listener of type zero takes any kind of queue pair.
+    if ![Some(request.qp_type), Some(QpType::Smi)].contains(&listener.record.qp_type()) {
+        return Err(EINVAL);
+    }
+    if let Some(detail) = arrival
+        .as_ref()
+        .and_then(|arrival| arrival.mtu_objection(request))
+    {
+        listener.trace(Step::SendRej);
+        return ticket
+            .reject(RejectReason::INVALID_MTU, &detail)
+            .and(Err(EMSGSIZE));
+    }
+
+    let listening = listener.record.lock_handler();
+    let (id, adapter, bound_to) =
+        listener.spawn(&listening, request.port.device(), request.qp_type)?;
+    let ends = Ends::new(request, arrival, bound_to)?;
+    let handler = id.record.lock_handler_nested();
+    let result = id.present(&handler, &adapter, request, ticket, &ends);
+    if result.is_err() {
+        id.close(&handler);
+        // Whether the peer is rejected or may try again depends on the error.
+        if let Some(Channel::Ib(channel)) = id.record.lock().replace_channel(None) {
+            ticket.give_back(channel);
+        }
+        drop((handler, listening));
+        id.tear_down();
+    }
+    result
+}
+
+impl Id {
+    fn is_reached_by(&self, request: &Request<'_>, arrival: Option<&Arrival<'_>>) -> bool {
+        match (self.record.port(), arrival) {
+            (None, _) => true,
+            (Some(port), None) => port == request.port,
+            (Some(port), Some(arrival)) => {
+                port.device() == request.port.device() && arrival.reaches(self.record.interface())
+            }
+        }
+    }
+
+    /// Makes an identifier for a request to this listener on `device`.
+    ///
+    /// Also returns the device's adapter, and the address that the listener is bound to.
+    pub(super) fn spawn(
+        &self,
+        listening: &HandlerGuard<'_>,
+        device: &Device,
+        qp_type: QpType,
+    ) -> Result<(Arc<Self>, Arc<Adapter>, Address)> {
+        let state = self.record.lock();
+        let adapter = listen::adapter_listened_on(&state, device).ok_or(ECONNABORTED)?;
+        let bound_to = state.source().ok_or(EINVAL)?;
+        let consumer = state.consumer(listening).with_qp_type(qp_type);
+        let id = Self::new(self.manager.clone(), consumer, state.options.inherited())?;
+        Ok((id, adapter, bound_to))
+    }
+
+    /// Completes a new identifier, and shows it to the consumer.
+    fn present(
+        self: &Arc<Self>,
+        handler: &HandlerGuard<'_>,
+        adapter: &Arc<Adapter>,
+        request: &Request<'_>,
+        ticket: &mut Ticket,
+        ends: &Ends<'_>,
+    ) -> Result {
+        let mut state = self.record.lock();
+        let placement = self.place_at(adapter, request.port.number(), &ends.link, &ends.local)?;
+        let mut event = Event::new(EventKind::ConnectRequest).with_private_data(ends.private_data);
+        if let Some(connection) = &request.connection {
+            match connection.alternate_path {
+                Some(alternate) => state.set_path_pair(connection.path, alternate),
+                None => state.set_path(connection.path),
+            }?;
+            let param = ConnParam {
+                private_data: ends.private_data,
+                ..request.param
+            };
+            event = event.with_param(&param, connection.ece);
+        }
+        state.set_source(ends.local);
+        state.set_destination(ends.peer);
+        state.set_link(&ends.link);
+        enter(&mut state, Phase::Connection(None));
+        placement.apply(&mut state);
+        drop(state.replace_channel(Some(Channel::Ib(ticket.adopt(self.clone())?))));
+        state.consumer = Some(self.clone());
+        drop(state);
+
+        handler.call(event)?;
+        if request.connection.is_some() {
+            self.ask_for_patience(&self.record.lock());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Agreeing on a path MTU when the two ends of a RoCE connection have different link MTUs.
+//!
+//! The initiator dictates the MTU, so a listener can only reject the request and name its own.
+//! That would break an initiator that does not try again, whose small messages would have got
+//! through. An initiator may choose any flow label, so ours says with its choice that it will.
+
+use cma::ib::RejectReason;
+use rdma::{
+    Mtu,
+    PathRec, //
+};
+
+/// The bits of a flow label.
+pub(crate) const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
+
+/// The flow label of a connection that can fall back to a smaller MTU.
+///
+/// It is the label that other Linux hosts derive from the ports with its top bit inverted, so
+/// that they never choose it.
+pub(crate) fn flow_label(initiator_port: u16, listener_port: u16) -> u32 {
+    let usual = u32::from(initiator_port) * 31 + u32::from(listener_port);
+    (usual ^ (1 << 19)) & FLOW_LABEL_MASK
+}
+
+/// Returns the detail for a REJ, if a request should be sent again with the MTU of `device`.
+pub(crate) fn objection(
+    path: &PathRec,
+    device: &net::Device,
+    initiator_port: u16,
+    listener_port: u16,
+) -> Option<[u8; 1]> {
+    let own = cma::port::roce_mtu(device)?;
+    let negotiable = path.flow_label() == flow_label(initiator_port, listener_port);
+    (negotiable && Mtu::from_raw(path.mtu().into())? > own).then_some([(own as u8) << 4])
+}
+
+/// Returns the MTU to try after a REJ, if that is about the MTU. It is less than that of `path`.
+pub(crate) fn fallback(path: &PathRec, reason: RejectReason, detail: &[u8]) -> Option<Mtu> {
+    if reason != RejectReason::INVALID_MTU {
+        return None;
+    }
+    let next_smaller = Mtu::fitting(Mtu::from_raw(path.mtu().into())?.bytes() - 1)?;
+    let named = detail
+        .first()
+        .and_then(|byte| Mtu::from_raw((byte >> 4).into()));
+    Some(named.map_or(next_smaller, |named| named.min(next_smaller)))
+}

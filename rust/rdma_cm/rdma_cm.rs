@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA connection manager: socket-like connections over InfiniBand, RoCE and iWARP.
+//!
+//! A consumer's call enters in [`exports`] and goes to a method of [`id::Id`]. What all
+//! identifiers share is in [`manager::Manager`].
+//!
+//! # Lock order
+//!
+//! 1. The handler lock of a listener.
+//! 2. The handler lock of an identifier. It is held while the consumer handles an event.
+//! 3. The state lock of an identifier; never two at once.
+//! 4. The registry of adapters, or the port table, or the neighbour table.
+//! 5. The members of an adapter.
+//!
+//! The RTNL comes after 2 and before 4. Channels, lookups and multicast groups wait for their
+//! callbacks when they are dropped, so they are dropped with none of these locks held.
+
+#![deny(unsafe_code)]
+
+mod adapter;
+#[expect(unsafe_code)]
+mod exports;
+mod header;
+mod id;
+mod id_set;
+mod manager;
+mod mtu;
+mod neighbours;
+mod ports;
+mod registry;
+#[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+mod settings;
+
+use cma::singleton::Singleton;
+use kernel::prelude::*;
+
+use manager::{
+    Manager,
+    Observer, //
+};
+
+module! {
+    type: ConnectionManager,
+    name: "rdma_cm",
+    description: "RDMA connection manager",
+    license: "GPL",
+}
+
+/// The fields are in the order in which they must go.
+struct ConnectionManager {
+    #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+    _settings: Pin<KBox<cma::configfs::Tree<settings::PortSettings>>>,
+    _client: rdma::client::Registration<Observer>,
+    _neighbours: Pin<KBox<net::neighbour::Registration<Observer>>>,
+    _devices: Pin<KBox<net::notifier::Registration<Observer>>>,
+    _manager: Singleton<Manager>,
+}
+
+impl kernel::Module for ConnectionManager {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        let manager = Manager::start()?;
+        let observer = || Manager::get().map(Observer);
+        let devices = KBox::pin_init(net::notifier::Registration::new(observer()?), GFP_KERNEL)?;
+        let neighbours =
+            KBox::pin_init(net::neighbour::Registration::new(observer()?), GFP_KERNEL)?;
+        let client = rdma::client::Registration::new(observer()?)?;
+        Ok(Self {
+            #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+            _settings: KBox::pin_init(cma::configfs::Tree::new(_module), GFP_KERNEL)?,
+            _client: client,
+            _neighbours: neighbours,
+            _devices: devices,
+            _manager: manager,
+        })
+    }
+}
