@@ -50,6 +50,13 @@ pub struct Parsed {
 }
 
 impl Header {
+    /// Returns the destination of the packet that starts with `bytes`, and checks nothing else.
+    #[inline]
+    pub fn destination(bytes: &[u8]) -> Option<Qpn> {
+        let mut reader = Reader(bytes);
+        reader.word().and_then(|_| reader.word()).ok().map(Qpn::new)
+    }
+
     /// Parses the headers of a UDP payload that is `packet_len` bytes long, ICRC included.
     ///
     /// `bytes` is its start. [`crate::MAX_HEADER_LEN`] bytes are always enough.

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCEv2 transport headers: everything between the UDP header and the payload.
+//! The RoCEv2 packet format.
 //!
-//! [`Header::parse`] is the only parser and [`Header::encode`] the only builder. Neither panics,
-//! whatever it is given. IP, UDP and the ICRC are the caller's business.
+//! [`Header::parse`] is the only parser of transport headers and [`Header::encode`] the only builder.
+//! Neither panics, whatever it is given.
+//! [`ip`] has the headers around them, and [`icrc`] the checksum.
 
 // Kbuild sets `no_std` as well.
 #![allow(unused_attributes, clippy::duplicated_attributes)]
@@ -12,6 +13,8 @@
 
 mod encode;
 mod header;
+pub mod icrc;
+pub mod ip;
 mod number;
 mod opcode;
 mod parse;
