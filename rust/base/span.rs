@@ -96,7 +96,7 @@ impl<'a> From<&'a [u8]> for Span<'a> {
 ///
 /// # Invariants
 ///
-/// The bytes of the inner span are writable, and no reference at all covers them.
+/// The bytes of the inner span are writable, and no reference that is in use covers them.
 pub struct SpanMut<'a>(Span<'a>);
 
 impl<'a> SpanMut<'a> {
@@ -123,6 +123,12 @@ impl<'a> SpanMut<'a> {
         self.0.is_empty()
     }
 
+    /// Splits off the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Self {
+        Self(self.0.take(len))
+    }
+
     /// Copies as much of `from` as fits, and drops those bytes from the front of this span.
     #[inline]
     pub fn fill_from(&mut self, from: Span<'_>) {
@@ -146,5 +152,13 @@ impl<'a> SpanMut<'a> {
         // SAFETY: The word is aligned and writable for `'a`, and Rust reaches it only by copies
         // and atomic operations.
         aligned.then(|| unsafe { Atomic::from_ptr(word) })
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for SpanMut<'a> {
+    #[inline]
+    fn from(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: The slice is given up for `'a`.
+        unsafe { Self::from_raw(bytes.as_mut_ptr(), bytes.len()) }
     }
 }

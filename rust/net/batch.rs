@@ -73,6 +73,12 @@ impl<'a> Batch<'a> {
         self.bytes
     }
 
+    /// Returns the length of the first payload, or zero if there is none.
+    #[inline]
+    pub fn segment_len(&self) -> usize {
+        self.segment_len
+    }
+
     /// Returns whether a payload of `len` bytes can follow the present ones.
     #[inline]
     pub fn accepts(&self, len: usize) -> bool {
@@ -90,7 +96,7 @@ impl<'a> Batch<'a> {
         if self.skb.is_none() {
             self.allocate_skb(route)?;
         }
-        if self.next().len() < len {
+        if self.room().len() < len {
             self.change_block(len)?;
         }
         Ok(())
@@ -98,12 +104,12 @@ impl<'a> Batch<'a> {
 
     /// Returns the memory that the next payload starts in. It holds stale bytes.
     #[inline]
-    pub fn next(&mut self) -> &mut [u8] {
+    pub fn room(&mut self) -> &mut [u8] {
         let free = self.block.as_mut().map(Block::free).unwrap_or_default();
         free.get_mut(self.pending..).unwrap_or_default()
     }
 
-    /// Adds the first `len` bytes of [`Batch::next`] as a payload, which the batch must accept.
+    /// Adds the first `len` bytes of [`Batch::room`] as a payload, which the batch must accept.
     #[inline]
     pub fn commit(&mut self, len: usize) {
         if self.count == 0 {
@@ -162,6 +168,7 @@ impl<'a> Batch<'a> {
     pub fn finish(&mut self, headers: &[u8]) -> Result<Outgoing> {
         let attached = self.attach_pending();
         let count = core::mem::take(&mut self.count);
+        let segment_len = core::mem::take(&mut self.segment_len);
         (self.bytes, self.pending) = (0, 0);
         let skb = self.skb.take().ok_or(ENODATA)?;
         attached?;
@@ -185,7 +192,7 @@ impl<'a> Batch<'a> {
             // SAFETY: The buffer is not shared, and the checksum lies within its linear data.
             unsafe {
                 let info = skb.shared_info();
-                (*info).gso_size = self.segment_len as u16;
+                (*info).gso_size = segment_len as u16;
                 (*info).gso_segs = count as u16;
                 (*info).gso_type = bindings::SKB_GSO_UDP_L4 as u32;
                 bindings::skb_partial_csum_set(skb.as_raw(), ip_len as u16, checksum as u16);

@@ -76,6 +76,12 @@ impl Datagrams {
         }
     }
 
+    /// Returns the number of datagrams.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.bytes().div_ceil(self.segment_len().max(1)).max(1)
+    }
+
     /// Returns a reader at the start of the first payload.
     #[inline]
     pub fn reader(&self) -> Reader<'_> {

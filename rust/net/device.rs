@@ -217,6 +217,13 @@ impl Device {
         })
     }
 
+    /// Returns the id of a VLAN device.
+    pub fn vlan_id(&self) -> Option<u16> {
+        // SAFETY: The device is valid, and is a VLAN when the closure runs.
+        let id = || unsafe { bindings::netdev_vlan_id(self.as_raw()) };
+        self.is_vlan().then(id)
+    }
+
     /// Whether this is a bond.
     pub fn is_bond(&self) -> bool {
         // SAFETY: The device is alive.

@@ -10,7 +10,6 @@
 use crate::{
     datagram::Datagrams,
     skb::Skb,
-    Device,
     Namespace, //
 };
 use core::{
@@ -24,7 +23,6 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::{
-        aref::ARef,
         atomic::{
             atomic_load,
             atomic_store,
@@ -65,15 +63,10 @@ impl Queue {
         }
     }
 
-    /// If `interface` is a VLAN in this socket's namespace, returns its parent and its id.
-    pub fn vlan(&self, interface: i32) -> Option<(ARef<Device>, u16)> {
-        // SAFETY: The socket's namespace is valid by the type invariant.
-        let namespace = unsafe { Namespace::from_raw(bindings::sock_net(self.0)) };
-        let device = Device::by_index(namespace, interface)?;
-        // SAFETY: A device with a VLAN parent is a VLAN.
-        Some((device.vlan_parent()?, unsafe {
-            bindings::netdev_vlan_id(device.as_raw())
-        }))
+    /// Returns the socket's namespace.
+    pub fn namespace(&self) -> &Namespace {
+        // SAFETY: The socket and its namespace are valid by the type invariant.
+        unsafe { Namespace::from_raw(bindings::sock_net(self.0)) }
     }
 }
 
@@ -97,8 +90,8 @@ unsafe impl<R: Receiver> Sync for Socket<R> {}
 impl<R: Receiver> Socket<R> {
     /// Binds `port` for IPv4 or IPv6. Datagrams without a checksum are accepted in both.
     ///
-    /// Drop the socket before the last device has left `namespace`: the kernel frees only the shell
-    /// of a namespace later than that. Binding and dropping sleep.
+    /// Drop the socket before the last device has left `namespace`: it must not outlive the
+    /// namespace's clean-up. Binding and dropping sleep.
     pub fn bind(namespace: &Namespace, ipv6: bool, port: u16, receiver: Arc<R>) -> Result<Self> {
         let mut config = bindings::udp_port_cfg {
             family: if ipv6 {

@@ -34,6 +34,19 @@ pub struct Run<P> {
     pub payload: P,
 }
 
+impl<P> Run<P> {
+    /// Returns the same run with another payload.
+    #[inline]
+    pub fn with_payload<Q>(&self, payload: Q) -> Run<Q> {
+        Run {
+            header: self.header,
+            count: self.count,
+            len: self.len,
+            payload,
+        }
+    }
+}
+
 /// Where the payload of an outgoing [`Run`] comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/libnvdimm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
+#include <linux/vmalloc.h>
+#include <rdma/ib_pma.h>
+#include <rdma/ib_umem.h>
+#include <rdma/uverbs_ioctl.h>
+
+static const gfp_t RDMA_CONST_GFP_ZEROED_OR_REFUSED = __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
+static const u16 RDMA_CONST_PMA_CLASS_PORT_INFO = be16_to_cpu(IB_PMA_CLASS_PORT_INFO);
+static const u16 RDMA_CONST_PMA_PORT_COUNTERS = be16_to_cpu(IB_PMA_PORT_COUNTERS);
+static const u16 RDMA_CONST_PMA_PORT_COUNTERS_EXT = be16_to_cpu(IB_PMA_PORT_COUNTERS_EXT);
+static const __be16 RDMA_CONST_PMA_CLASS_CAP_EXT_WIDTH = IB_PMA_CLASS_CAP_EXT_WIDTH;
+
+void *rdma_helper_vmalloc_gfp(unsigned long size, gfp_t gfp)
+{
+	return __vmalloc(size, gfp);
+}
+
+void rdma_helper_vma_forbid_growth(struct vm_area_struct *vma)
+{
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+}
+
+bool rdma_helper_is_linear_address(unsigned long address)
+{
+	return virt_addr_valid((void *)address);
+}
+
+struct page *rdma_helper_linear_address_page(unsigned long address)
+{
+	return virt_to_page((void *)address);
+}
+
+bool rdma_helper_is_persistent_address(unsigned long address)
+{
+	return region_intersects(__pa(address), PAGE_SIZE, IORESOURCE_MEM,
+				 IORES_DESC_PERSISTENT_MEMORY) == REGION_INTERSECTS;
+}
+
+void rdma_helper_write_back_pmem(void *start, size_t len)
+{
+	arch_wb_cache_pmem(start, len);
+}
+
+struct ib_umem *rdma_helper_ib_umem_get_va(struct ib_device *device, unsigned long address,
+					   size_t size, int access)
+{
+	return ib_umem_get_va(device, address, size, access);
+}
+
+size_t rdma_helper_ib_umem_num_pages(struct ib_umem *umem)
+{
+	return ib_umem_num_pages(umem);
+}
+
+struct page *rdma_helper_sg_page_iter_page(struct sg_page_iter *iter)
+{
+	return sg_page_iter_page(iter);
+}
+
+bool rdma_helper_mmu_interval_read_retry(struct mmu_interval_notifier *notifier,
+					 unsigned long sequence)
+{
+	return mmu_interval_read_retry(notifier, sequence);
+}
+
+void rdma_helper_mmu_interval_set_seq(struct mmu_interval_notifier *notifier,
+				      unsigned long sequence)
+{
+	mmu_interval_set_seq(notifier, sequence);
+}
+
+unsigned long rdma_helper_user_address_limit(void)
+{
+	return TASK_SIZE;
+}
+
+struct ib_ucontext *rdma_helper_udata_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+int rdma_helper_ib_no_udata_io(struct ib_udata *udata)
+{
+	return ib_no_udata_io(udata);
+}
+
+struct ib_device *rdma_helper_rdma_device_to_ibdev(struct device *device)
+{
+	return rdma_device_to_ibdev(device);
+}
+
+void rdma_helper_ib_mark_name_assigned_by_user(struct ib_device *device)
+{
+	ib_mark_name_assigned_by_user(device);
+}
+
+u16 rdma_helper_rdma_get_udp_sport(u32 flow_label, u32 local_qpn, u32 remote_qpn)
+{
+	return rdma_get_udp_sport(flow_label, local_qpn, remote_qpn);
+}
+
+struct nlattr *rdma_helper_netlink_open_table(struct sk_buff *message, int type)
+{
+	return nla_nest_start_noflag(message, type);
+}
+
+void rdma_helper_netlink_close_table(struct sk_buff *message, struct nlattr *table)
+{
+	nla_nest_end(message, table);
+}

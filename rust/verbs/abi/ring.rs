@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A ring with one producer and one consumer, either of which may be a program.
+
+use super::Plain;
+use crate::bindings::{
+    self,
+    rxe_queue_buf as Header, //
+};
+use base::span::{
+    Span,
+    SpanMut, //
+};
+use core::ptr::NonNull;
+use kernel::{
+    page::{
+        page_align,
+        PAGE_SIZE, //
+    },
+    prelude::*,
+    sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Release, //
+        },
+        Arc, //
+    }, //
+};
+
+/// No two slots share a cache line.
+const MIN_SLOT: usize = 64;
+
+/// Slots in memory that a program can map. One of them always stays empty.
+///
+/// # Invariants
+///
+/// `header` is an owned `vmalloc` area of `size` bytes, which is whole pages, with room for the
+/// header and `mask + 1` slots of `1 << shift` bytes.
+pub struct Ring {
+    header: NonNull<Header>,
+    size: usize,
+    shift: u32,
+    mask: u32,
+}
+
+// SAFETY: The area may be freed by any thread.
+unsafe impl Send for Ring {}
+// SAFETY: The area is reached only through atomic indices and spans.
+unsafe impl Sync for Ring {}
+
+impl Ring {
+    /// Allocates a ring for at least `entries` of `entry_size` bytes, charged to the caller.
+    pub(super) fn new(entries: u32, entry_size: usize) -> Result<Arc<Self>> {
+        let shift = entry_size
+            .max(MIN_SLOT)
+            .next_power_of_two()
+            .trailing_zeros();
+        let slots = entries
+            .checked_add(1)
+            .and_then(u32::checked_next_power_of_two)
+            .ok_or(EINVAL)?;
+        // The size is told to the program in 32 bits.
+        let size = u32::try_from((u64::from(slots) << shift) + size_of::<Header>() as u64)?;
+        let size = page_align(size as usize).ok_or(EINVAL)?;
+        let flags = bindings::GFP_KERNEL_ACCOUNT | bindings::GFP_ZEROED_OR_REFUSED;
+        // SAFETY: The function has no requirements.
+        let header = unsafe { bindings::vmalloc_gfp(size, flags) }.cast::<Header>();
+        // INVARIANT: The size was computed to fit.
+        let ring = Self {
+            header: NonNull::new(header).ok_or(ENOMEM)?,
+            size,
+            shift,
+            mask: slots - 1,
+        };
+        // SAFETY: The header is allocated, and not shared yet.
+        unsafe { ((*header).log2_elem_size, (*header).index_mask) = (shift, ring.mask) };
+        Ok(Arc::new(ring, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    /// Returns how many entries it has room for.
+    #[inline]
+    pub fn capacity(&self) -> u32 {
+        self.mask
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Returns the pages, which stay valid while the ring is.
+    pub(super) fn pages(&self) -> impl Iterator<Item = *mut bindings::page> + '_ {
+        (0..self.size).step_by(PAGE_SIZE).map(|offset| {
+            // SAFETY: The address is within the area.
+            unsafe { bindings::vmalloc_to_page(self.header.as_ptr().byte_add(offset).cast()) }
+        })
+    }
+
+    #[inline]
+    fn producer(&self) -> &Atomic<u32> {
+        // SAFETY: The field is aligned and lives as long as `self`, and is only used atomically.
+        unsafe { Atomic::from_ptr(&raw mut (*self.header.as_ptr()).producer_index) }
+    }
+
+    #[inline]
+    fn consumer(&self) -> &Atomic<u32> {
+        // SAFETY: The field is aligned and lives as long as `self`, and is only used atomically.
+        unsafe { Atomic::from_ptr(&raw mut (*self.header.as_ptr()).consumer_index) }
+    }
+
+    #[inline]
+    fn slot_start(&self, index: u32) -> *mut u8 {
+        let offset = size_of::<Header>() + (((index & self.mask) as usize) << self.shift);
+        self.header.as_ptr().cast::<u8>().wrapping_add(offset)
+    }
+
+    #[inline]
+    fn slot(&self, index: u32) -> Span<'_> {
+        // SAFETY: The masked index names a slot of the area, and no reference covers it.
+        unsafe { Span::from_raw(self.slot_start(index), 1 << self.shift) }
+    }
+
+    #[inline]
+    fn slot_mut(&self, index: u32) -> SpanMut<'_> {
+        // SAFETY: The masked index names a slot of the area, and no reference covers it.
+        unsafe { SpanMut::from_raw(self.slot_start(index), 1 << self.shift) }
+    }
+
+    /// Copies `count` entries from `first` on to the front of `new`, which is empty.
+    fn copy_to(&self, new: &Self, first: u32, count: u32) -> Result {
+        if count > new.capacity() {
+            return Err(EINVAL);
+        }
+        for n in 0..count {
+            new.slot_mut(n).fill_from(self.slot(first.wrapping_add(n)));
+        }
+        new.producer().store(count, Release);
+        Ok(())
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the area. A program's mapping has references to the pages.
+        unsafe { bindings::kvfree(self.header.as_ptr().cast()) };
+    }
+}
+
+/// The kernel as the consumer of a [`Ring`].
+pub struct Consumer {
+    ring: Arc<Ring>,
+    index: u32,
+}
+
+impl Consumer {
+    /// Takes the consumer's end of a new ring.
+    pub fn new(ring: Arc<Ring>) -> Self {
+        Self { ring, index: 0 }
+    }
+
+    /// Returns the ring.
+    pub fn ring(&self) -> &Arc<Ring> {
+        &self.ring
+    }
+
+    /// Returns how many entries the producer says there are.
+    #[inline]
+    pub fn waiting(&self) -> u32 {
+        self.ring.producer().load(Acquire).wrapping_sub(self.index) & self.ring.mask
+    }
+
+    /// Returns the entry that has `position` older ones before it.
+    #[inline]
+    pub fn entry(&self, position: u32) -> Span<'_> {
+        self.ring.slot(self.index.wrapping_add(position))
+    }
+
+    /// Gives the slots of the `count` oldest entries back to the producer.
+    #[inline]
+    pub fn release(&mut self, count: u32) {
+        self.index = self.index.wrapping_add(count) & self.ring.mask;
+        self.ring.consumer().store(self.index, Release);
+    }
+
+    /// Moves the entries to `ring`, which is new, if they fit. Returns the former ring.
+    pub fn migrate(&mut self, ring: Arc<Ring>) -> Result<Arc<Ring>> {
+        self.ring.copy_to(&ring, self.index, self.waiting())?;
+        Ok(core::mem::replace(self, Self::new(ring)).ring)
+    }
+}
+
+/// The kernel as the producer of a [`Ring`].
+pub struct Producer {
+    ring: Arc<Ring>,
+    index: u32,
+}
+
+impl Producer {
+    /// Takes the producer's end of a ring that no program has seen yet.
+    pub fn new(ring: Arc<Ring>) -> Self {
+        let index = ring.producer().load(Acquire) & ring.mask;
+        Self { ring, index }
+    }
+
+    /// Returns the ring.
+    pub fn ring(&self) -> &Arc<Ring> {
+        &self.ring
+    }
+
+    /// Returns how many entries the consumer says it has yet to take.
+    #[inline]
+    pub fn waiting(&self) -> u32 {
+        self.index.wrapping_sub(self.ring.consumer().load(Acquire)) & self.ring.mask
+    }
+
+    /// Adds an entry that is `head` and then `tail`, or fails with `ENOMEM` if the ring is full.
+    #[inline]
+    pub(crate) fn push<'a>(
+        &mut self,
+        head: &impl Plain,
+        tail: impl IntoIterator<Item = Span<'a>>,
+    ) -> Result {
+        if self.waiting() == self.ring.capacity() {
+            return Err(ENOMEM);
+        }
+        let mut slot = self.ring.slot_mut(self.index);
+        slot.fill_from(head.as_bytes().into());
+        tail.into_iter().for_each(|bytes| slot.fill_from(bytes));
+        self.index = self.index.wrapping_add(1) & self.ring.mask;
+        self.ring.producer().store(self.index, Release);
+        Ok(())
+    }
+
+    /// Moves the entries to `ring`, which is new, if they fit. Returns the former ring.
+    pub fn migrate(&mut self, ring: Arc<Ring>) -> Result<Arc<Ring>> {
+        let index = self.waiting();
+        self.ring
+            .copy_to(&ring, self.index.wrapping_sub(index), index)?;
+        Ok(core::mem::replace(self, Self { ring, index }).ring)
+    }
+}

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Addresses and address handles.
+
+use crate::{
+    bindings,
+    device::{
+        self,
+        PORT, //
+    },
+    object::Object,
+    Pd,
+    Provider,
+    UserData, //
+};
+use kernel::{
+    alloc::Flags,
+    error::{
+        from_err_ptr,
+        from_result, //
+    },
+    prelude::*,
+    sync::{
+        rcu,
+        Arc, //
+    }, //
+};
+use rdma::{
+    Gid,
+    GidEntry,
+    GidType, //
+};
+
+/// A destination as a consumer names it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct GlobalRoute {
+    /// The destination.
+    pub dgid: Gid,
+    /// The link-layer address of the next hop.
+    pub dmac: [u8; 6],
+    /// The flow label, or zero for one that the QP numbers give.
+    pub flow_label: u32,
+    /// The source's place in the GID table.
+    pub sgid_index: u8,
+    /// The time to live.
+    pub hop_limit: u8,
+    /// The type of service.
+    pub traffic_class: u8,
+}
+
+/// A [`GlobalRoute`] whose source has been looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Address {
+    /// The destination.
+    pub route: GlobalRoute,
+    /// The source.
+    pub sgid: Gid,
+    /// The index of the network device that has the source.
+    pub interface: i32,
+}
+
+impl Address {
+    /// Looks up the source of `route` in the table of `device`. Does not sleep.
+    pub fn resolve(device: &rdma::Device, route: GlobalRoute) -> Result<Self> {
+        let port = device.port(PORT).ok_or(EINVAL)?;
+        Self::with_source(route, &*port.gid_entry(route.sgid_index.into())?)
+    }
+
+    fn with_source(route: GlobalRoute, source: &GidEntry) -> Result<Self> {
+        if source.gid_type() != GidType::RoceV2 {
+            return Err(EINVAL);
+        }
+        let _rcu = rcu::read_lock();
+        // SAFETY: The entry is valid, and its device is for this RCU section.
+        let device = unsafe {
+            net::Device::from_raw(from_err_ptr(bindings::rdma_read_gid_attr_ndev_rcu(
+                source.as_raw(),
+            ))?)
+        };
+        Ok(Self {
+            route,
+            sgid: source.gid(),
+            interface: device.index(),
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The source entry of `attr` must be null or valid, as it is when `ib_core` passes it.
+    pub(crate) unsafe fn from_raw(attr: &bindings::rdma_ah_attr) -> Result<Self> {
+        let global = u32::from(attr.ah_flags) & bindings::ib_ah_flags_IB_AH_GRH != 0;
+        if !global || attr.type_ != bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_ROCE {
+            return Err(EINVAL);
+        }
+        let route = GlobalRoute {
+            dgid: Gid::from_raw(&attr.grh.dgid),
+            // SAFETY: The type says that this is the member in use.
+            dmac: unsafe { attr.__bindgen_anon_1.roce.dmac },
+            flow_label: attr.grh.flow_label,
+            sgid_index: attr.grh.sgid_index,
+            hop_limit: attr.grh.hop_limit,
+            traffic_class: attr.grh.traffic_class,
+        };
+        // SAFETY: The caller guarantees it.
+        let source = unsafe { GidEntry::from_raw(attr.grh.sgid_attr) };
+        Self::with_source(route, source.ok_or(EINVAL)?)
+    }
+
+    pub(crate) fn to_raw(self) -> bindings::rdma_ah_attr {
+        let mut attr = bindings::rdma_ah_attr {
+            grh: bindings::ib_global_route {
+                sgid_attr: core::ptr::null(),
+                dgid: self.route.dgid.to_raw(),
+                flow_label: self.route.flow_label,
+                sgid_index: self.route.sgid_index,
+                hop_limit: self.route.hop_limit,
+                traffic_class: self.route.traffic_class,
+            },
+            port_num: PORT,
+            ah_flags: bindings::ib_ah_flags_IB_AH_GRH as u8,
+            type_: bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_ROCE,
+            ..Default::default()
+        };
+        attr.__bindgen_anon_1.roce.dmac = self.route.dmac;
+        attr
+    }
+
+    /// Returns the UDP source port of traffic between two QPs along this address.
+    pub fn source_port(&self, local_qpn: u32, remote_qpn: u32) -> u16 {
+        // SAFETY: The function only computes.
+        unsafe { bindings::rdma_get_udp_sport(self.route.flow_label, local_qpn, remote_qpn) }
+    }
+}
+
+/// An address handle. All methods may be called in atomic context.
+pub trait Operations<P>: Send + Sync + Sized + 'static {
+    /// Creates one, allocating with `flags`.
+    fn create(
+        device: &Arc<P>,
+        pd: Pd,
+        address: Address,
+        user: Option<&UserData>,
+        flags: Flags,
+    ) -> Result<Arc<Self>>;
+
+    /// Returns the number by which work requests name it, which is not zero.
+    fn number(&self) -> u32;
+
+    /// Returns its address.
+    fn address(&self) -> Address;
+
+    /// Replaces its address.
+    fn modify(&self, address: Address);
+
+    /// Withdraws its number.
+    fn destroy(&self, device: &P);
+}
+
+pub(crate) type AhObject<P> = Object<bindings::ib_ah, Arc<<P as Provider>::Ah>>;
+
+pub(crate) fn fill_ops<P: Provider>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_ah = AhObject::<P>::SIZE;
+    ops.create_ah = Some(create::<P>);
+    ops.create_user_ah = Some(create::<P>);
+    ops.modify_ah = Some(modify::<P>);
+    ops.query_ah = Some(query::<P>);
+    ops.destroy_ah = Some(destroy::<P>);
+}
+
+/// # Safety
+///
+/// Only `ib_core` may call this, as `create_ah` of a device of `P`.
+unsafe extern "C" fn create<P: Provider>(
+    ah: *mut bindings::ib_ah,
+    init: *mut bindings::rdma_ah_init_attr,
+    user: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The arguments are valid for the call. The handle is new, has its device and domain
+    // set, and has the size that `fill_ops` asked for.
+    from_result(|| unsafe {
+        let flags = match (*init).flags & bindings::rdma_create_ah_flags_RDMA_CREATE_AH_SLEEPABLE {
+            0 => GFP_ATOMIC,
+            _ => GFP_KERNEL,
+        };
+        let device = &device::state::<P>((*ah).device).provider;
+        let address = Address::from_raw(&*(*init).ah_attr)?;
+        let value = P::Ah::create(
+            device,
+            Pd::of((*ah).pd),
+            address,
+            UserData::from_raw(user),
+            flags,
+        )?;
+        AhObject::<P>::attach(ah, value);
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only `ib_core` may call this, as `modify_ah` of a device of `P`.
+unsafe extern "C" fn modify<P: Provider>(
+    ah: *mut bindings::ib_ah,
+    attr: *mut bindings::rdma_ah_attr,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The handle is live, and the attributes are valid for the call.
+        unsafe { AhObject::<P>::value(ah).modify(Address::from_raw(&*attr)?) };
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only `ib_core` may call this, as `query_ah` of a device of `P`.
+unsafe extern "C" fn query<P: Provider>(
+    ah: *mut bindings::ib_ah,
+    attr: *mut bindings::rdma_ah_attr,
+) -> c_int {
+    // SAFETY: The handle is live, and the attributes are writable.
+    unsafe { attr.write(AhObject::<P>::value(ah).address().to_raw()) };
+    0
+}
+
+/// # Safety
+///
+/// Only `ib_core` may call this, as `destroy_ah` of a device of `P`.
+unsafe extern "C" fn destroy<P: Provider>(ah: *mut bindings::ib_ah, _: u32) -> c_int {
+    // SAFETY: This is the last use of a handle that `create` set up.
+    unsafe { AhObject::<P>::detach(ah).destroy(&device::state::<P>((*ah).device).provider) };
+    0
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Driver details in a netlink answer about a resource.
+
+use crate::bindings;
+use core::marker::PhantomData;
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+
+/// A table of named values.
+///
+/// # Invariants
+///
+/// The pointer is a netlink message that nobody else uses for `'a`.
+pub struct Report<'a>(*mut bindings::sk_buff, PhantomData<&'a ()>);
+
+impl Report<'_> {
+    /// Adds a driver table to `message`, and lets `fill` write it.
+    ///
+    /// # Safety
+    ///
+    /// `message` must be a netlink message that the caller is building, and cuts back on failure.
+    pub(super) unsafe fn fill(
+        message: *mut bindings::sk_buff,
+        fill: impl FnOnce(&mut Report<'_>) -> Result,
+    ) -> Result {
+        let kind = bindings::rdma_nldev_attr_RDMA_NLDEV_ATTR_DRIVER as c_int;
+        // SAFETY: The caller guarantees that the message is valid.
+        let table = unsafe { bindings::netlink_open_table(message, kind) };
+        if table.is_null() {
+            return Err(EMSGSIZE);
+        }
+        fill(&mut Report(message, PhantomData))?;
+        // SAFETY: The table was opened in this message.
+        unsafe { bindings::netlink_close_table(message, table) };
+        Ok(())
+    }
+
+    /// Adds a number.
+    pub fn number(&mut self, name: &CStr, value: u64) -> Result {
+        // SAFETY: The message is valid by the type invariant, and the name is a C string.
+        to_result(unsafe { bindings::rdma_nl_put_driver_u64(self.0, name.as_char_ptr(), value) })
+    }
+
+    /// Adds a word.
+    pub fn text(&mut self, name: &CStr, value: &CStr) -> Result {
+        // SAFETY: The message is valid by the type invariant, and both are C strings.
+        to_result(unsafe {
+            bindings::rdma_nl_put_driver_string(self.0, name.as_char_ptr(), value.as_char_ptr())
+        })
+    }
+}
