@@ -39,11 +39,5 @@ rustflags-y += $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable 
 
 modules := rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe
 
-# Only what exists is built.
-present = $(foreach crate,$(1),$(if $(wildcard $(src)/rust/$(crate)/$(crate).rs),$(crate)))
-$(foreach list,$(filter crates-% uses-%,$(.VARIABLES)),$(eval $(list) := $(call present,$($(list)))))
-modules := $(foreach module,$(modules),$(if $(crates-$(module)),$(module)))
-$(foreach module,$(filter-out rdma_rust,$(modules)),$(if $(call present,$(module)),,$(eval modules := $(filter-out $(module),$(modules)))))
-
 include $(src)/scripts/Makefile.crates
 include $(src)/scripts/Makefile.bindgen

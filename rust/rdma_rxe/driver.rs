@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all devices share: the worker threads, and the UDP port of each namespace.
+
+use crate::{
+    device::Device,
+    endpoint::Endpoint, //
+};
+use base::work::{
+    Kind,
+    OwnedQueue, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        new_mutex,
+        Arc,
+        Mutex, //
+    }, //
+};
+use net::{
+    notifier::{
+        Event,
+        Handler, //
+    },
+    rtnl::Rtnl,
+    udp::Socket,
+    Namespace,
+    NamespaceId, //
+};
+
+/// The sockets of a namespace, which are open from its first device to its last.
+struct Listener {
+    namespace: NamespaceId,
+    endpoint: Arc<Endpoint>,
+    _ipv4: Socket<Endpoint>,
+    _ipv6: Option<Socket<Endpoint>>,
+}
+
+impl Listener {
+    fn open(namespace: &Namespace) -> Result<Self> {
+        let endpoint = Endpoint::new()?;
+        let bind = |ipv6| Socket::bind(namespace, ipv6, wire::UDP_PORT, endpoint.clone());
+        Ok(Self {
+            namespace: namespace.id(),
+            _ipv4: bind(false)?,
+            _ipv6: match bind(true) {
+                Err(error) if error == EAFNOSUPPORT || error == EPFNOSUPPORT => None,
+                socket => Some(socket?),
+            },
+            endpoint,
+        })
+    }
+}
+
+#[pin_data]
+pub(crate) struct Driver {
+    /// Continues what was too long, or came in the wrong context, to be done on the spot.
+    pub(crate) workers: OwnedQueue,
+    #[pin]
+    listeners: Mutex<KVec<Listener>>,
+}
+
+impl Driver {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let this = try_pin_init!(Self {
+            // Block devices and file systems write back through these QPs.
+            workers: OwnedQueue::new(c"rdma_rxe", Kind::Reclaim)?,
+            listeners <- new_mutex!(KVec::new()),
+        });
+        Arc::pin_init(this, GFP_KERNEL)
+    }
+
+    /// Starts to pass `device` the packets that come in on its parent.
+    pub(crate) fn attach(&self, device: &Arc<Device>) -> Result {
+        // Under this lock the parent stays in its namespace.
+        let rtnl = Rtnl::lock();
+        let namespace = device
+            .parent
+            .namespace()
+            .filter(|_| rtnl.is_registered(&device.parent));
+        let namespace = namespace.ok_or(ENODEV)?;
+        let mut listeners = self.listeners.lock();
+        if let Some(listener) = listeners
+            .iter()
+            .find(|listener| listener.namespace == namespace.id())
+        {
+            return listener.endpoint.add(device);
+        }
+        let listener = Listener::open(&namespace)?;
+        listener.endpoint.add(device)?;
+        Ok(listeners.push(listener, GFP_KERNEL)?)
+    }
+
+    /// Undoes [`Driver::attach`], if that has not happened yet.
+    pub(crate) fn detach(&self, device: &Device) {
+        self.listeners
+            .lock()
+            .retain(|listener| listener.endpoint.remove(device) > 0);
+    }
+
+    /// Returns the attached device on `parent`.
+    pub(crate) fn device_on(&self, parent: &net::Device) -> Option<Arc<Device>> {
+        self.listeners
+            .lock()
+            .iter()
+            .find_map(|listener| listener.endpoint.device_on(parent))
+    }
+}
+
+/// The module's reference to the driver, through which it hears of parent devices.
+pub(crate) struct Owner(pub(crate) Arc<Driver>);
+
+impl Handler for Owner {
+    fn device_event(&self, parent: &net::Device, event: Event) {
+        let device = || self.0.device_on(parent);
+        match event {
+            Event::Up | Event::Down | Event::Change => {
+                device().inspect(|device| device.note_link());
+            }
+            Event::Unregister => {
+                if let Some(device) = device() {
+                    device.fail_qps();
+                    // The sockets must close now, since the namespace may be going away.
+                    self.0.detach(&device);
+                    verbs::device::unregister_later(parent);
+                }
+            }
+            _ => (),
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // Left-over work must not hold the last reference to its own queue.
+        self.0.workers.flush();
+    }
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where a namespace's packets come in, and are sorted to devices and QPs.
+
+use crate::{
+    counter::Counter,
+    device::Device,
+    group::Members,
+    qp::{
+        Arrival,
+        Packets,
+        Qp, //
+    }, //
+};
+use base::{
+    new_bh_lock,
+    sync::BhLock, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use net::{
+    datagram::Datagrams,
+    udp::{
+        Queue,
+        Receiver, //
+    }, //
+};
+use rdma::Gid;
+use wire::{
+    ip::Envelope,
+    Qpn, //
+};
+
+/// Those who have packets to look at.
+enum Recipients {
+    One(Arc<Qp>),
+    Group(Arc<Members>),
+}
+
+#[pin_data]
+pub(crate) struct Endpoint {
+    /// Held from the socket to the inbox, so that CPUs cannot overtake each other.
+    #[pin]
+    devices: BhLock<KVec<Arc<Device>>>,
+}
+
+impl Endpoint {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Arc::pin_init(
+            pin_init!(Self { devices <- new_bh_lock!(KVec::new(), "Endpoint::devices") }),
+            GFP_KERNEL,
+        )
+    }
+
+    pub(crate) fn add(&self, device: &Arc<Device>) -> Result {
+        let mut devices = self.devices.lock();
+        if devices.iter().any(|other| *other.parent == *device.parent) {
+            return Err(EEXIST);
+        }
+        Ok(devices.push(device.clone(), GFP_ATOMIC)?)
+    }
+
+    /// Removes `device`, and returns how many are left.
+    pub(crate) fn remove(&self, device: &Device) -> usize {
+        let mut devices = self.devices.lock();
+        devices.retain(|other| !core::ptr::eq(&**other, device));
+        devices.len()
+    }
+
+    pub(crate) fn device_on(&self, parent: &net::Device) -> Option<Arc<Device>> {
+        self.devices
+            .lock()
+            .iter()
+            .find(|device| *device.parent == *parent)
+            .cloned()
+    }
+
+    /// Moves the oldest arrival from the socket to its inboxes.
+    fn sort(&self, queue: &Queue) -> Option<Recipients> {
+        let devices = self.devices.lock();
+        let datagrams = queue.pop()?.ok()?;
+        let interface = datagrams.interface();
+        let (device, vlan) = match devices
+            .iter()
+            .find(|device| device.parent.index() == interface)
+        {
+            Some(device) => (device, None),
+            None => {
+                let upper = net::Device::by_index(queue.namespace(), interface)?;
+                let parent = upper.vlan_parent()?;
+                (
+                    devices.iter().find(|device| *device.parent == *parent)?,
+                    upper.vlan_id(),
+                )
+            }
+        };
+        let count = datagrams.count();
+        deliver(device, Packets { datagrams, vlan })
+            .inspect_err(|&reason| device.counters.add(reason, count))
+            .ok()
+    }
+}
+
+/// Returns the QP that the first packet is for. Any packet for another is dropped there.
+fn destination(datagrams: &Datagrams) -> Option<Qpn> {
+    let mut scratch = [0; wire::BTH_LEN];
+    wire::Header::destination(datagrams.reader().prefix(wire::BTH_LEN, &mut scratch))
+}
+
+fn deliver(device: &Device, packets: Packets) -> Result<Recipients, Counter> {
+    let qpn = destination(&packets.datagrams).ok_or(Counter::DropMalformed)?;
+    if qpn != Qpn::MULTICAST {
+        let qp = device.qps.get(qpn.get()).ok_or(Counter::DropNoQp)?;
+        return qp
+            .inbox
+            .push(Arrival::Packets(packets))
+            .map(|()| Recipients::One(qp));
+    }
+    let envelope = Envelope::parse(packets.datagrams.headers()).ok_or(Counter::DropMalformed)?;
+    let members = device
+        .groups
+        .members(Gid::from(envelope.addresses.destination()))
+        .ok_or(Counter::DropNoQp)?;
+    let packets = Arc::new(packets, GFP_ATOMIC | __GFP_NOWARN).map_err(|_| Counter::DropBacklog)?;
+    for qp in members.iter() {
+        if let Err(reason) = qp.inbox.push(Arrival::Multicast(packets.clone())) {
+            device.counters.add(reason, packets.datagrams.count());
+        }
+    }
+    Ok(Recipients::Group(members))
+}
+
+impl Receiver for Endpoint {
+    fn data_ready(&self, queue: &Queue) {
+        match self.sort(queue) {
+            Some(Recipients::One(qp)) => Qp::run(&qp),
+            Some(Recipients::Group(members)) => members.iter().for_each(Qp::run),
+            None => (),
+        }
+    }
+}

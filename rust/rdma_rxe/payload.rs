@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The payload of a received run, wherever it is, and copying it into place.
+
+use crate::{
+    keys::Claim,
+    qp::HeldBytes,
+    region::Region, //
+};
+use base::span::SpanMut;
+use kernel::sync::{
+    barrier::{
+        smp_mb,
+        Write, //
+    },
+    Arc, //
+};
+use net::datagram::Reader;
+use verbs::memory::{
+    Fault,
+    Memory, //
+};
+use wire::ip::Envelope;
+
+/// How a datagram came, which its receiver is told.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) envelope: Envelope,
+    /// The length of the UDP payload.
+    pub(crate) len: usize,
+    pub(crate) vlan: Option<u16>,
+}
+
+/// Memory of another QP of the same device, which is copied from when the run is taken in.
+pub(crate) struct Loan {
+    pub(crate) region: Arc<Region>,
+    pub(crate) claim: Claim,
+}
+
+/// Equal shares of consecutive packets.
+#[derive(Clone, Copy)]
+pub(crate) struct Shares<'a> {
+    /// At the first share.
+    pub(crate) reader: Reader<'a>,
+    pub(crate) len: usize,
+    /// The trailer of one packet and the headers of the next.
+    pub(crate) gap: usize,
+}
+
+pub(crate) enum Payload<'a> {
+    Packets(Shares<'a>, Option<&'a Origin>),
+    Held(HeldBytes),
+    Lent(&'a Loan),
+    Plain(&'a [u8]),
+}
+
+impl Payload<'_> {
+    pub(crate) fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Packets(_, origin) => *origin,
+            Self::Held(held) => held.origin.as_ref(),
+            Self::Lent(_) | Self::Plain(_) => None,
+        }
+    }
+
+    /// Returns a cursor at the byte `offset`.
+    #[inline]
+    pub(crate) fn cursor(&self, offset: u32) -> Cursor<'_> {
+        let offset = offset as usize;
+        match self {
+            Self::Packets(shares, _) => {
+                let mut shares = *shares;
+                let whole = offset.checked_div(shares.len).unwrap_or(0);
+                shares.reader.skip(offset + whole * shares.gap);
+                Cursor::Packets(
+                    shares,
+                    shares.len - offset.checked_rem(shares.len).unwrap_or(0),
+                )
+            }
+            Self::Held(held) => Cursor::Plain(held.bytes.get(offset..).unwrap_or_default()),
+            Self::Plain(bytes) => Cursor::Plain(bytes.get(offset..).unwrap_or_default()),
+            Self::Lent(loan) => Cursor::Lent(loan, offset as u64),
+        }
+    }
+}
+
+/// A position in a [`Payload`].
+pub(crate) enum Cursor<'a> {
+    /// With what is left of the current share.
+    Packets(Shares<'a>, usize),
+    Lent(&'a Loan, u64),
+    Plain(&'a [u8]),
+}
+
+impl Cursor<'_> {
+    /// Fills `to` and moves on. Fails only if a loan has been withdrawn.
+    #[inline]
+    pub(crate) fn copy_to(&mut self, mut to: SpanMut<'_>) -> Result<(), Fault> {
+        match self {
+            Self::Packets(shares, left) => {
+                while !to.is_empty() && shares.len > 0 {
+                    if *left == 0 {
+                        shares.reader.skip(shares.gap);
+                        *left = shares.len;
+                    }
+                    let mut part = to.take(*left);
+                    *left -= part.len();
+                    shares
+                        .reader
+                        .read(part.len(), |piece| part.fill_from(piece.into()));
+                }
+            }
+            Self::Lent(loan, position) => {
+                let len = to.len();
+                loan.region.enter(&loan.claim, |memory, offset| {
+                    memory.read(offset.wrapping_add(*position), len, |piece| {
+                        to.fill_from(piece)
+                    })
+                })?;
+                *position += len as u64;
+            }
+            Self::Plain(bytes) => {
+                let rest = bytes.get(to.len()..).unwrap_or_default();
+                to.fill_from(core::mem::replace(bytes, rest).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies `len` bytes to `memory` at `offset`. With `in_order`, the last byte lands last, for
+    /// programs that watch it.
+    ///
+    /// A loan that has been withdrawn counts as absent: it is the sender who must hear of that.
+    #[inline]
+    pub(crate) fn place(
+        &mut self,
+        memory: &Memory,
+        offset: u64,
+        len: u32,
+        in_order: bool,
+    ) -> Result<(), Fault> {
+        let (mut left, mut result) = (len as usize, Ok(()));
+        memory.write(offset, left, |mut to| {
+            left -= to.len();
+            if in_order && left == 0 {
+                result = result.and(self.copy_to(to.take(to.len().saturating_sub(1))));
+                smp_mb(Write);
+            }
+            result = result.and_then(|()| self.copy_to(to));
+        })?;
+        result.map_err(|_| Fault::Absent)
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Between the attributes that consumers set and query, and the engine's.
+
+use super::{
+    host::Host,
+    link::Link,
+    output::Output,
+    Core,
+    Qp, //
+};
+use crate::settings;
+use kernel::prelude::*;
+use rdma::{
+    QpAttrMask as Mask,
+    QpState, //
+};
+use transport::{
+    Snapshot,
+    State,
+    Wait, //
+};
+use verbs::qp::{
+    Attributes,
+    Modification,
+    Report, //
+};
+use wire::{
+    Psn,
+    QKey,
+    Qpn,
+    Service,
+    TimerCode, //
+};
+
+/// Retry counts have three bits.
+const MOST_RETRIES: u8 = 7;
+
+pub(super) fn verbs_state(state: State) -> QpState {
+    match state {
+        State::Reset => QpState::Reset,
+        State::Init => QpState::Init,
+        State::ReadyToReceive => QpState::Rtr,
+        State::ReadyToSend => QpState::Rts,
+        State::SendQueueDrain => QpState::Sqd,
+        State::SendQueueError => QpState::Sqe,
+        State::Error => QpState::Error,
+    }
+}
+
+fn engine_state(state: QpState) -> State {
+    match state {
+        QpState::Reset => State::Reset,
+        QpState::Init => State::Init,
+        QpState::Rtr => State::ReadyToReceive,
+        QpState::Rts => State::ReadyToSend,
+        QpState::Sqd => State::SendQueueDrain,
+        QpState::Sqe => State::SendQueueError,
+        QpState::Error => State::Error,
+    }
+}
+
+#[inline]
+pub(super) fn engine_mtu(mtu: rdma::Mtu) -> transport::Mtu {
+    transport::Mtu::from_bytes(mtu.bytes()).unwrap_or_default()
+}
+
+fn engine_attributes(attributes: &Attributes) -> transport::Attributes {
+    transport::Attributes {
+        dest: Qpn::new(attributes.dest_qpn),
+        mtu: attributes.mtu.map(engine_mtu).unwrap_or_default(),
+        qkey: QKey(attributes.qkey),
+        access: transport::Access(attributes.access.0),
+        ack_timeout: attributes.timeout,
+        retry_count: attributes.retry_count.min(MOST_RETRIES),
+        rnr_retry: attributes.rnr_retry.min(MOST_RETRIES),
+        min_rnr_timer: TimerCode::new(attributes.min_rnr_timer),
+        max_rd_atomic: attributes.max_rd_atomic,
+    }
+}
+
+impl Core {
+    /// Returns the attributes, with those that traffic changes brought up to date.
+    pub(super) fn attributes(&self) -> Attributes {
+        let snapshot = self.engine.snapshot();
+        Attributes {
+            state: verbs_state(self.engine.state()),
+            draining: self.engine.is_draining(),
+            send_psn: snapshot.send_psn.get(),
+            receive_psn: snapshot.receive_psn.get(),
+            ..self.attributes
+        }
+    }
+}
+
+impl Qp {
+    /// Moves the engine to `state`. A reset also empties the queues, without completions.
+    pub(super) fn set_state(&self, core: &mut Core, state: State) {
+        let mut output = Output::new(&self.device);
+        core.engine
+            .set_state(&mut Host::new(self, &mut core.parts, &mut output), state);
+        if state == State::Reset {
+            core.parts.sends.clear();
+            core.parts.link = Link::default();
+            if let Some(queue) = &mut *self.receives.lock() {
+                queue.clear();
+            }
+        }
+    }
+
+    pub(super) fn change_attributes(&self, change: &Modification<'_>) -> Result {
+        // C rxe rounds its own limit up to a power of two, so a peer may have that many outstanding.
+        let room = |count: u8| usize::from(count).next_power_of_two();
+        let replies = change
+            .max_dest_rd_atomic()
+            .map(|count| KVec::from_elem(Default::default(), room(count), GFP_KERNEL_ACCOUNT));
+        let replies = replies.transpose()?;
+
+        let mut guard = self.core.lock();
+        let core = &mut *guard;
+        let new = change.apply(&core.attributes())?;
+        self.set_state(core, engine_state(new.state));
+        *core.engine.attributes_mut() = engine_attributes(&new);
+        if new.notify_drained {
+            core.engine.notify_when_drained();
+        }
+        if change.sets(Mask::SQ_PSN) {
+            core.engine.set_send_psn(Psn::new(new.send_psn));
+        }
+        if change.sets(Mask::RQ_PSN) {
+            core.engine.set_receive_psn(Psn::new(new.receive_psn));
+        }
+        if let Some(replies) = replies {
+            core.parts.replies = replies;
+            core.engine.forget_replies();
+        }
+        if let Some(address) = new.address.filter(|_| change.sets(Mask::AV)) {
+            let link = &mut core.parts.link;
+            link.aim(&self.device, address, self.qpn(), Qpn::new(new.dest_qpn));
+            let config = settings::transport(link.is_local());
+            core.engine.set_config(config);
+            if config.ecn && self.service == Service::Rc {
+                link.declare_ecn();
+            }
+        }
+        core.attributes = new;
+        Ok(())
+    }
+}
+
+pub(super) fn describe(snapshot: &Snapshot, report: &mut Report<'_>) -> Result {
+    report.number(c"unacked_psn", snapshot.unacked_psn.get().into())?;
+    report.number(c"started_wrs", snapshot.started.into())?;
+    report.number(c"window_pkts", snapshot.window.into())?;
+    report.number(c"rtt_ns", snapshot.rtt)?;
+    report.number(c"min_rtt_ns", snapshot.min_rtt)?;
+    report.number(c"timeouts", snapshot.timeouts.into())?;
+    let wait = match snapshot.wait {
+        Wait::Work if snapshot.started > 0 => c"ack",
+        Wait::Work => c"work",
+        Wait::Window => c"window",
+        Wait::Pacing => c"pacing",
+        Wait::ReadDepth => c"read_depth",
+        Wait::Fence => c"fence",
+        Wait::Receiver => c"receiver",
+        Wait::Host => c"memory",
+        Wait::Budget => c"turn",
+        Wait::Failure => c"failure",
+    };
+    report.text(c"waits_for", wait)
+}

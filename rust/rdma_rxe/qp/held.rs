@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Copies of runs that came out of order, or that wait for a page.
+
+use crate::{
+    device::Device,
+    payload::{
+        Origin,
+        Payload, //
+    }, //
+};
+use base::span::SpanMut;
+use kernel::{
+    alloc::Flags,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
+};
+use transport::{
+    Lane,
+    Run, //
+};
+
+const MOST_PER_QP: usize = 4 << 20;
+const MOST_PER_DEVICE: usize = 64 << 20;
+
+/// What a run costs beside its payload, with room for the tree's node.
+const OVERHEAD: usize = 256;
+
+fn flags() -> Flags {
+    GFP_ATOMIC | __GFP_NOWARN
+}
+
+/// A payload that counts against its device's bound until it is dropped.
+pub(crate) struct HeldBytes {
+    pub(crate) bytes: KVec<u8>,
+    pub(crate) origin: Option<Origin>,
+    cost: usize,
+    account: Arc<Atomic<usize>>,
+}
+
+impl HeldBytes {
+    fn copy(device: &Device, run: &Run<Payload<'_>>, cost: usize) -> Option<Self> {
+        let total = device.held_bytes.fetch_add(cost, Relaxed) + cost;
+        let mut this = Self {
+            bytes: KVec::new(),
+            origin: run.payload.origin().copied(),
+            cost,
+            account: device.held_bytes.clone(),
+        };
+        if total > MOST_PER_DEVICE {
+            return None;
+        }
+        this.bytes = KVec::zeroed(run.len as usize, flags()).ok()?;
+        run.payload
+            .cursor(0)
+            .copy_to(SpanMut::from(&mut *this.bytes))
+            .ok()?;
+        Some(this)
+    }
+}
+
+impl Drop for HeldBytes {
+    fn drop(&mut self) {
+        self.account.fetch_sub(self.cost, Relaxed);
+    }
+}
+
+pub(super) struct Held {
+    requests: RBTree<u64, Run<HeldBytes>>,
+    responses: RBTree<u64, Run<HeldBytes>>,
+    cost: usize,
+}
+
+impl Held {
+    pub(super) fn new() -> Self {
+        Self {
+            requests: RBTree::new(),
+            responses: RBTree::new(),
+            cost: 0,
+        }
+    }
+
+    #[inline]
+    fn lane(&mut self, lane: Lane) -> &mut RBTree<u64, Run<HeldBytes>> {
+        match lane {
+            Lane::Requests => &mut self.requests,
+            Lane::Responses => &mut self.responses,
+        }
+    }
+
+    /// Keeps a copy of `run` under `order`, unless a longer one is there or a bound is reached.
+    pub(super) fn keep(
+        &mut self,
+        device: &Device,
+        lane: Lane,
+        order: u64,
+        run: &Run<Payload<'_>>,
+    ) -> Option<()> {
+        let replaced = match self.lane(lane).get(&order) {
+            Some(present) if present.count >= run.count => return Some(()),
+            present => present.map_or(0, |present| present.payload.cost),
+        };
+        // The allocator rounds up.
+        let cost = (run.len as usize).next_power_of_two() + OVERHEAD;
+        let total = Some(self.cost - replaced + cost).filter(|&total| total <= MOST_PER_QP)?;
+        let copy = run.with_payload(HeldBytes::copy(device, run, cost)?);
+        self.lane(lane)
+            .try_create_and_insert(order, copy, flags())
+            .ok()?;
+        self.cost = total;
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn first(&mut self, lane: Lane) -> Option<u64> {
+        if self.cost == 0 {
+            return None;
+        }
+        self.lane(lane).keys().next().copied()
+    }
+
+    pub(super) fn take<'a>(&mut self, lane: Lane) -> Option<Run<Payload<'a>>> {
+        let order = self.first(lane)?;
+        let Run {
+            header,
+            count,
+            len,
+            payload,
+        } = self.lane(lane).remove(&order)?;
+        self.cost -= payload.cost;
+        Some(Run {
+            header,
+            count,
+            len,
+            payload: Payload::Held(payload),
+        })
+    }
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a run that names its payload to one that has it.
+
+use super::Host;
+use crate::{
+    ah,
+    counter::Counter,
+    device::Device,
+    keys::{
+        self,
+        Claim,
+        Keys, //
+    },
+    payload::Loan,
+    qp::{
+        link::Way,
+        output::Packetizer, //
+    },
+    settings, //
+};
+use base::span::Span;
+use transport::{
+    Fault,
+    Run,
+    Source, //
+};
+use verbs::{
+    abi::{
+        Data,
+        SgeList, //
+    },
+    Access,
+    Operation,
+    Pd, //
+};
+use wire::{
+    Qpn,
+    Region,
+    Service, //
+};
+
+/// Where the payload of a run is.
+enum Contents<'a> {
+    Inline(Span<'a>),
+    /// In one piece of registered memory, as it mostly is.
+    Range(Claim),
+    /// In several, from this offset on.
+    Scattered(SgeList<'a>, u32),
+}
+
+impl<'a> Contents<'a> {
+    #[inline]
+    fn of_request(data: Data<'a>, pd: Pd, offset: u32, len: u32) -> Result<Self, Fault> {
+        match data {
+            Data::Inline(mut bytes) => {
+                bytes.take(offset as usize);
+                Ok(Self::Inline(bytes.take(len as usize)))
+            }
+            Data::Buffers(buffers) => {
+                let mut whole = None;
+                keys::for_each_piece(buffers.clone(), offset, len, |piece| {
+                    whole = (piece.len == len).then_some(piece);
+                    Ok(())
+                })?;
+                Ok(whole.map_or(Self::Scattered(buffers, offset), |sge| {
+                    Self::Range(Claim::local(pd, sge, Access::NONE))
+                }))
+            }
+        }
+    }
+
+    /// Lends the payload to another QP, if no kernel code can free it before that has copied it.
+    fn lend(&self, keys: &mut Keys, device: &Device) -> Option<Loan> {
+        let Self::Range(claim) = *self else {
+            return None;
+        };
+        let region = keys.regions.get(device, claim.key)?;
+        let pinned = region
+            .enter(&claim, |memory, _| Ok(memory.is_pinned()))
+            .ok()?;
+        pinned.then(|| Loan {
+            region: region.clone(),
+            claim,
+        })
+    }
+
+    /// Shows the payload to `visit`, or nothing if any of it cannot be read.
+    #[inline]
+    fn read(
+        self,
+        keys: &mut Keys,
+        device: &Device,
+        pd: Pd,
+        len: u32,
+        mut visit: impl FnMut(Span<'_>),
+    ) -> Result<(), Fault> {
+        let mut read = |claim: Claim, visit: &mut dyn FnMut(Span<'_>)| {
+            keys.enter(device, &claim, |memory, offset| {
+                memory.read(offset, claim.len as usize, visit)
+            })
+        };
+        let local = |piece| Claim::local(pd, piece, Access::NONE);
+        match self {
+            Self::Inline(bytes) => visit(bytes),
+            Self::Range(claim) => read(claim, &mut visit)?,
+            Self::Scattered(buffers, offset) => {
+                keys::for_each_piece(buffers.clone(), offset, len, |piece| {
+                    read(local(piece), &mut |_| ())
+                })?;
+                keys::for_each_piece(buffers, offset, len, |piece| read(local(piece), &mut visit))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Host<'_, '_, '_> {
+    /// Points the link at the destination of the datagram `index`.
+    fn aim(&mut self, index: u32, dest: Qpn) -> Result<(), Fault> {
+        let request = self
+            .parts
+            .sends
+            .request(index)
+            .map(|(entry, _)| &entry.operation);
+        let Some(&Operation::Datagram { to, .. }) = request else {
+            return Err(Fault::Denied);
+        };
+        let address = ah::resolve(&self.qp.device, self.qp.pd, to).ok_or(Fault::Denied)?;
+        if !self.parts.link.is_aimed_at(&address, dest) {
+            self.output.flush(&mut self.parts.link);
+            self.parts
+                .link
+                .aim(&self.qp.device, address, self.qp.qpn(), dest);
+        }
+        Ok(())
+    }
+
+    pub(super) fn send(&mut self, run: &Run<Source>) -> Result<(), Fault> {
+        if let (Service::Ud, Source::Send { index, .. }) = (self.qp.service, run.payload) {
+            self.aim(index, run.header.dest)?;
+        }
+        let (device, pd, keys) = (&*self.qp.device, self.qp.pd, &mut self.parts.keys);
+        let Some(flow) = &mut self.parts.link.flow else {
+            device.counters.add(Counter::SendErrors, run.count as usize);
+            return Ok(());
+        };
+        if self.output.must_wait_for(flow) {
+            return Err(Fault::Later);
+        }
+        let contents = match run.payload {
+            Source::Send { index, offset } if run.len > 0 => {
+                let (_, data) = self.parts.sends.request(index).ok_or(Fault::Denied)?;
+                Contents::of_request(data, pd, offset, run.len)?
+            }
+            Source::Memory { key, address } => Contents::Range(Claim::remote(
+                pd,
+                Region {
+                    address,
+                    key,
+                    len: run.len,
+                },
+                Access::REMOTE_READ,
+            )),
+            _ => Contents::Inline(Span::from(&[][..])),
+        };
+
+        // Only RC keeps a sender's buffers unchanged until the receiver has copied them.
+        if matches!(flow.way, Way::Local(_))
+            && self.qp.service == Service::Rc
+            && settings::local_shortcut()
+        {
+            let loan = contents.lend(keys, device);
+            if loan.is_some() || run.len == 0 {
+                self.output.send_direct(flow, run.with_payload(loan));
+                return Ok(());
+            }
+        }
+        let mut packets = Packetizer::new(self.output, flow, run);
+        contents.read(keys, device, pd, run.len, |bytes| packets.feed(bytes))
+    }
+}

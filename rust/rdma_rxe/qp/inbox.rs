@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What waits for a QP's next turn.
+
+use crate::{
+    counter::Counter,
+    deque::Deque,
+    payload::Loan, //
+};
+use base::{
+    new_bh_lock,
+    sync::BhLock, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use net::datagram::Datagrams;
+use transport::Run;
+use wire::ip::Addresses;
+
+/// Whoever adds an arrival gives the QP a turn, so few ever wait.
+const FIRST_CAPACITY: usize = 2;
+const MOST: usize = 256;
+
+/// A QP of the same device waits while this many do. One run can add several more.
+const CROWDED: usize = 32;
+
+pub(crate) struct Packets {
+    pub(crate) datagrams: Datagrams,
+    pub(crate) vlan: Option<u16>,
+}
+
+pub(crate) enum Arrival {
+    Packets(Packets),
+    Multicast(Arc<Packets>),
+    /// A run from a QP of the same device, which never became packets.
+    Direct(Addresses, Run<Option<Loan>>),
+}
+
+#[pin_data]
+pub(crate) struct Inbox {
+    #[pin]
+    arrivals: BhLock<Deque<Arrival>>,
+}
+
+impl Inbox {
+    pub(super) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            arrivals <- new_bh_lock!(Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?, "Inbox"),
+        })
+    }
+
+    /// Adds `arrival`, or returns why it was dropped.
+    #[inline]
+    pub(crate) fn push(&self, arrival: Arrival) -> Result<(), Counter> {
+        let mut arrivals = self.arrivals.lock();
+        arrivals.make_room(MOST);
+        arrivals.push(arrival).map_err(|_| Counter::DropBacklog)
+    }
+
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Arrival> {
+        self.arrivals.lock().pop()
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.arrivals.lock().len() >= CROWDED
+    }
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where a QP's packets go: its peer, or the destination of its latest datagram.
+
+use crate::{
+    device::Device,
+    settings, //
+};
+use core::net::SocketAddr;
+use net::route::Route;
+use verbs::ah::Address;
+use wire::{
+    icrc::Seed,
+    ip::{
+        ecn,
+        Addresses,
+        Envelope, //
+    },
+    Qpn, //
+};
+
+/// The ICRC seeds of the two packet lengths that were seen last.
+#[derive(Default)]
+pub(super) struct Seeds([Option<Seed>; 2]);
+
+impl Seeds {
+    /// Returns the seed for `len`. `envelope` must be that of all earlier calls, but for its id.
+    #[inline]
+    pub(super) fn get(&mut self, envelope: &Envelope, len: usize) -> Seed {
+        let fits = |seed: &Seed| seed.packet_len() == len;
+        if let Some(seed) = self.0.into_iter().flatten().find(fits) {
+            return seed;
+        }
+        let seed = Seed::new(envelope, len, base::crc32);
+        let [newer, _] = self.0;
+        self.0 = [Some(seed), newer];
+        seed
+    }
+}
+
+pub(super) enum Way {
+    /// To a QP of the same device, on this VLAN.
+    Local(Option<u16>),
+    /// Through the IP stack, along a route that is found when it is first needed.
+    Network(Option<Route>),
+}
+
+/// A destination, and all that is the same for each packet to it.
+pub(super) struct Flow {
+    address: Address,
+    pub(super) dest: Qpn,
+    /// Its id is that of the next batch's first packet.
+    pub(super) envelope: Envelope,
+    pub(super) way: Way,
+    pub(super) seeds: Seeds,
+    /// The longest packet that may share a buffer with others.
+    pub(super) batch_len: usize,
+}
+
+impl Flow {
+    /// Returns `None` if the source and the destination are of different families.
+    fn new(device: &Device, address: Address, source: Qpn, dest: Qpn) -> Option<Self> {
+        let route = address.route;
+        let addresses = Addresses::new(address.sgid.to_ip(), route.dgid.to_ip())?;
+        let port = address.source_port(source.get(), dest.get());
+        // The search is slow for a stranger, so the link-layer address is asked first.
+        let local = route.dgid == address.sgid
+            || (route.dmac == device.parent.mac() && device.has_gid(route.dgid));
+        let vlan = || {
+            let namespace = device.parent.namespace()?;
+            net::Device::by_index(&namespace, address.interface)?.vlan_id()
+        };
+        Some(Self {
+            address,
+            dest,
+            envelope: Envelope::new(
+                addresses,
+                port,
+                route.traffic_class,
+                route.hop_limit,
+                route.flow_label,
+            ),
+            way: if local {
+                Way::Local(vlan())
+            } else {
+                Way::Network(None)
+            },
+            seeds: Seeds::default(),
+            batch_len: if local { usize::MAX } else { 0 },
+        })
+    }
+
+    /// Brings the route up to date, and returns whether there is a way.
+    #[inline]
+    pub(super) fn refresh(&mut self, device: &Device) -> bool {
+        match &self.way {
+            Way::Local(_) => true,
+            Way::Network(Some(route)) if route.is_current() => true,
+            Way::Network(_) => self.find_route(device),
+        }
+    }
+
+    #[cold]
+    fn find_route(&mut self, device: &Device) -> bool {
+        let from = SocketAddr::new(self.address.sgid.to_ip(), self.envelope.source_port);
+        let to = SocketAddr::new(self.address.route.dgid.to_ip(), wire::UDP_PORT);
+        let route = Route::find(&device.parent, self.address.interface, from, to).ok();
+        let batching = route.as_ref().filter(|route| settings::batches_on(route));
+        self.batch_len = batching
+            .map_or(0, Route::batch_mtu)
+            .saturating_sub(self.envelope.addresses.headers_len());
+        let found = route.is_some();
+        self.way = Way::Network(route);
+        found
+    }
+
+    #[inline]
+    pub(super) fn route(&self) -> Option<&Route> {
+        match &self.way {
+            Way::Network(route) => route.as_ref(),
+            Way::Local(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    pub(super) flow: Option<Flow>,
+    /// The envelope of the packets that came in last, without an id, and their seeds.
+    incoming: Option<(Envelope, Seeds)>,
+}
+
+impl Link {
+    pub(super) fn aim(&mut self, device: &Device, address: Address, source: Qpn, dest: Qpn) {
+        self.flow = Flow::new(device, address, source, dest);
+    }
+
+    pub(super) fn is_aimed_at(&self, address: &Address, dest: Qpn) -> bool {
+        self.flow
+            .as_ref()
+            .is_some_and(|flow| flow.address == *address && flow.dest == dest)
+    }
+
+    #[inline]
+    pub(super) fn is_local(&self) -> bool {
+        self.flow
+            .as_ref()
+            .is_some_and(|flow| matches!(flow.way, Way::Local(_)))
+    }
+
+    /// Returns whether packets with these addresses come from the peer.
+    #[inline]
+    pub(super) fn is_peer(&self, addresses: Addresses) -> bool {
+        self.flow
+            .as_ref()
+            .is_some_and(|flow| flow.envelope.addresses.reversed() == addresses)
+    }
+
+    /// Tells routers that they may mark packets instead of dropping them.
+    pub(super) fn declare_ecn(&mut self) {
+        if let Some(flow) = &mut self.flow {
+            flow.envelope.traffic_class = (flow.envelope.traffic_class & !ecn::MASK) | ecn::CAPABLE;
+        }
+    }
+
+    /// Returns the ICRC seed of a received packet.
+    #[inline]
+    pub(super) fn incoming_seed(&mut self, envelope: &Envelope, len: usize) -> Seed {
+        let envelope = Envelope { id: 0, ..*envelope };
+        self.incoming.take_if(|(known, _)| *known != envelope);
+        self.incoming
+            .get_or_insert_with(|| (envelope, Seeds::default()))
+            .1
+            .get(&envelope, len)
+    }
+}

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a turn sends: runs become batches of packets, or go straight to a QP of the same device.
+
+use super::{
+    link::{
+        Flow,
+        Link,
+        Way, //
+    },
+    Arrival,
+    Packets,
+    Qp, //
+};
+use crate::{
+    counter::Counter,
+    device::Device,
+    payload::Loan, //
+};
+use base::span::Span;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use net::batch::Batch;
+use transport::Run;
+use wire::{
+    icrc::{
+        Seed,
+        MASKED_BYTE, //
+    },
+    Encoded,
+    Psn,
+    Qpn,
+    ICRC_LEN, //
+};
+
+/// What came up during a turn, for its end to act on.
+#[derive(Clone, Copy, Default)]
+pub(super) struct News {
+    /// A full queue of this machine dropped packets.
+    pub(super) queue_dropped: bool,
+    /// A QP of the same device must catch up before more is sent to it.
+    pub(super) peer_busy: bool,
+    /// A completion queue overflowed.
+    pub(super) completion_lost: bool,
+}
+
+pub(super) struct Output<'a> {
+    device: &'a Device,
+    batch: Batch<'a>,
+    /// The QP of the same device that is due a turn.
+    peer: Option<Arc<Qp>>,
+    pub(super) news: News,
+}
+
+impl<'a> Output<'a> {
+    #[inline]
+    pub(super) fn new(device: &'a Device) -> Self {
+        Self {
+            device,
+            batch: Batch::new(&device.pages),
+            peer: None,
+            news: News::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn into_peer(self) -> Option<Arc<Qp>> {
+        self.peer
+    }
+
+    /// Returns the local QP `dest`, and sees to it that it gets a turn.
+    fn peer(&mut self, dest: Qpn) -> Option<&Arc<Qp>> {
+        if let Some(earlier) = self.peer.take_if(|peer| peer.qpn() != dest) {
+            Qp::run_later(&earlier);
+        }
+        if self.peer.is_none() {
+            self.peer = self.device.qps.get(dest.get());
+        }
+        self.peer.as_ref()
+    }
+
+    /// Returns whether `flow` leads to a local QP that has enough to do.
+    #[inline]
+    pub(super) fn must_wait_for(&mut self, flow: &Flow) -> bool {
+        let busy = matches!(flow.way, Way::Local(_))
+            && self
+                .peer(flow.dest)
+                .is_some_and(|peer| peer.inbox.is_crowded());
+        self.news.peer_busy |= busy;
+        busy
+    }
+
+    fn deliver(&mut self, dest: Qpn, arrival: Arrival, count: usize) {
+        let result = self
+            .peer(dest)
+            .ok_or(Counter::DropNoQp)
+            .and_then(|peer| peer.inbox.push(arrival));
+        if let Err(reason) = result {
+            self.device.counters.add(reason, count);
+        }
+    }
+
+    #[inline]
+    fn count_sent(&self, flow: &Flow, packets: usize, bytes: usize) {
+        self.device.counters.add(Counter::SentPackets, packets);
+        self.device.counters.add(
+            Counter::SentBytes,
+            bytes + packets * flow.envelope.addresses.headers_len(),
+        );
+    }
+
+    /// Hands a run to a local QP, behind the packets that were built before it.
+    pub(super) fn send_direct(&mut self, flow: &mut Flow, run: Run<Option<Loan>>) {
+        self.send_batch(flow);
+        let count = run.count as usize;
+        self.count_sent(flow, count, wire_len(&run));
+        self.deliver(
+            flow.dest,
+            Arrival::Direct(flow.envelope.addresses, run),
+            count,
+        );
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self, link: &mut Link) {
+        if let Some(flow) = &mut link.flow {
+            self.send_batch(flow);
+        }
+    }
+
+    fn send_batch(&mut self, flow: &mut Flow) {
+        let (count, bytes) = (self.batch.count(), self.batch.bytes());
+        if count == 0 {
+            return;
+        }
+        // RoCEv2 asks for no UDP checksum, but segmentation always makes one.
+        let checksum = if count > 1 {
+            flow.envelope.pseudo_header_sum(bytes)
+        } else {
+            0
+        };
+        let packets = self
+            .batch
+            .finish(flow.envelope.encode(bytes, 0, checksum).as_bytes());
+        flow.envelope = flow.envelope.after(count);
+        let result = packets.and_then(|packets| match &flow.way {
+            Way::Network(route) => route
+                .as_ref()
+                .ok_or(ENETUNREACH)?
+                .send(packets, flow.envelope.source_port.into()),
+            &Way::Local(vlan) => {
+                let datagrams = packets.loop_back();
+                self.deliver(
+                    flow.dest,
+                    Arrival::Packets(Packets { datagrams, vlan }),
+                    count,
+                );
+                Ok(())
+            }
+        });
+        match result {
+            Ok(()) => self.count_sent(flow, count, bytes),
+            Err(error) => {
+                self.news.queue_dropped |= error == ENOBUFS;
+                self.device.counters.add(Counter::SendErrors, count);
+            }
+        }
+    }
+}
+
+/// Returns the length of a run's UDP payloads together.
+pub(super) fn wire_len<P>(run: &Run<P>) -> usize {
+    let around = run.header.encode(0).as_bytes().len() + ICRC_LEN;
+    run.count as usize * around + run.len as usize + wire::padding(run.len) as usize
+}
+
+/// Turns a run into packets while its payload is fed in. If there is no route or no memory, the
+/// packets are lost, as they could be anywhere on their way.
+pub(super) struct Packetizer<'a, 'b> {
+    output: &'a mut Output<'b>,
+    flow: &'a mut Flow,
+    header: Encoded,
+    seed: Seed,
+    psn: Psn,
+    ack_request: bool,
+    packets_left: u32,
+    /// Where in a packet the payload ends, and how much of the current one is written.
+    payload_end: usize,
+    written: usize,
+}
+
+impl<'a, 'b> Packetizer<'a, 'b> {
+    /// Starts the first packet. One without payload is complete at once.
+    #[inline]
+    pub(super) fn new<P>(output: &'a mut Output<'b>, flow: &'a mut Flow, run: &Run<P>) -> Self {
+        let share = run.len.checked_div(run.count).unwrap_or(0);
+        let header = run.header.encode(share);
+        let payload_end = header.as_bytes().len() + share as usize;
+        let len = payload_end + wire::padding(share) as usize + ICRC_LEN;
+        let mut this = Self {
+            seed: flow.seeds.get(&flow.envelope, len),
+            output,
+            flow,
+            header,
+            psn: run.header.psn,
+            ack_request: run.header.ack_request,
+            packets_left: run.count,
+            payload_end,
+            written: 0,
+        };
+        if share == 0 && this.begin() {
+            this.end();
+        }
+        this
+    }
+
+    #[inline]
+    pub(super) fn feed(&mut self, mut bytes: Span<'_>) {
+        while !bytes.is_empty() && (self.written > 0 || self.begin()) {
+            let room = self
+                .output
+                .batch
+                .room()
+                .get_mut(self.written..self.payload_end);
+            self.written += bytes.drain_into(room.unwrap_or_default());
+            if !bytes.is_empty() || self.written == self.payload_end {
+                self.end();
+            }
+        }
+    }
+
+    /// Writes the headers of the next packet, and returns whether there is one.
+    #[inline]
+    fn begin(&mut self) -> bool {
+        if self.packets_left == 0 {
+            return false;
+        }
+        let (output, len) = (&mut *self.output, self.seed.packet_len());
+        if !output.batch.accepts(len) || output.batch.segment_len() > self.flow.batch_len {
+            output.send_batch(self.flow);
+        }
+        let routed = output.batch.count() > 0 || self.flow.refresh(output.device);
+        if !routed || output.batch.reserve(len, self.flow.route()).is_err() {
+            output
+                .device
+                .counters
+                .add(Counter::SendErrors, self.packets_left as usize);
+            self.packets_left = 0;
+            return false;
+        }
+        self.packets_left -= 1;
+        self.header
+            .set_sequence(self.psn, self.ack_request && self.packets_left == 0);
+        self.psn = self.psn.after(1);
+        self.written = Span::from(self.header.as_bytes()).drain_into(output.batch.room());
+        true
+    }
+
+    /// Adds the padding and the ICRC, while the packet is in the cache.
+    #[inline]
+    fn end(&mut self) {
+        let (batch, len) = (&mut self.output.batch, self.seed.packet_len());
+        let id = self.flow.envelope.id.wrapping_add(batch.count() as u16);
+        self.written = 0;
+        let packet = batch
+            .room()
+            .get_mut(..len)
+            .and_then(|packet| packet.split_last_chunk_mut::<ICRC_LEN>());
+        if let Some((covered, icrc)) = packet {
+            covered
+                .iter_mut()
+                .skip(self.payload_end)
+                .for_each(|padding| *padding = 0);
+            let masked = covered.get(MASKED_BYTE).copied().unwrap_or_default();
+            *icrc = (!base::crc32(self.seed.start(id, masked), covered)).to_le_bytes();
+            batch.commit(len);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Page faults, which a turn notices and a worker resolves.
+
+use crate::keys::Claim;
+use core::ops::Range;
+use kernel::sync::Arc;
+use verbs::{
+    memory::{
+        Fault,
+        Memory,
+        Pager, //
+    },
+    Access, //
+};
+
+/// A range of one pager's memory, and the direction of its use.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Target {
+    pager: usize,
+    range: Range<u64>,
+    write: bool,
+}
+
+/// Pages to fetch. Dropping it may sleep.
+pub(super) struct Request(Arc<Pager>, Target);
+
+impl Request {
+    pub(super) fn fetch(self) -> Result<(), Target> {
+        let Self(pager, target) = self;
+        let len = (target.range.end - target.range.start) as u32;
+        pager
+            .fetch(target.range.start, len, target.write)
+            .map_err(|_| target)
+    }
+}
+
+/// One fault at a time is resolved. Any other comes up again in the turn after that.
+#[derive(Default)]
+pub(crate) struct Paging {
+    wanted: Option<Request>,
+    /// What the program has no memory for. The access that asked for it fails when it is repeated.
+    failed: Option<Target>,
+}
+
+impl Paging {
+    /// Notes that `claim` met absent pages at `offset`, and returns what becomes of the access.
+    #[cold]
+    pub(crate) fn request(&mut self, memory: &Memory, offset: u64, claim: &Claim) -> Fault {
+        let Some(pager) = memory.pager() else {
+            return Fault::Absent;
+        };
+        let target = Target {
+            pager: Arc::as_ptr(pager) as usize,
+            range: offset..offset.saturating_add(claim.len.into()),
+            write: claim.access.intersects(Access::ANY_WRITE),
+        };
+        // A repeated access can be longer than the first, as the window allows.
+        let covers = |failed: &mut Target| {
+            (failed.pager, failed.write) == (target.pager, target.write)
+                && target.range.start <= failed.range.start
+                && failed.range.end <= target.range.end
+        };
+        if self.failed.take_if(covers).is_some() {
+            return Fault::Denied;
+        }
+        self.wanted
+            .get_or_insert_with(|| Request(pager.clone(), target));
+        Fault::Absent
+    }
+
+    #[inline]
+    pub(super) fn is_wanted(&self) -> bool {
+        self.wanted.is_some()
+    }
+
+    pub(super) fn take_request(&mut self) -> Option<Request> {
+        self.wanted.take()
+    }
+
+    pub(super) fn finish(&mut self, outcome: Result<(), Target>) {
+        self.failed = outcome.err();
+    }
+}

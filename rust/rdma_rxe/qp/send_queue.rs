@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The send queue, and the copies of the requests that are under way.
+
+use crate::deque::Deque;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use transport::{
+    SendOp,
+    SendSlot,
+    SendWr,
+    Status, //
+};
+use verbs::{
+    abi::{
+        Consumer,
+        Data,
+        Geometry,
+        Ring,
+        SendEntry, //
+    },
+    Extra,
+    Operation, //
+};
+use wire::{
+    AtomicOp,
+    FlushScope,
+    Key,
+    QKey,
+    Qpn,
+    SendExtra,
+    Service, //
+};
+
+/// The room for requests under way. It grows with use, so that an idle QP is small.
+const FIRST_CAPACITY: usize = 2;
+const MOST: usize = 512;
+
+struct Started {
+    slot: SendSlot,
+    entry: SendEntry,
+}
+
+/// A request keeps its place in the ring until it completes.
+pub(super) struct SendQueue {
+    ring: Consumer,
+    geometry: Geometry,
+    datagram: bool,
+    started: Deque<Started>,
+    /// The engine's index of the oldest.
+    first: u32,
+}
+
+impl SendQueue {
+    pub(super) fn new(ring: Arc<Ring>, geometry: Geometry, service: Service) -> Result<Self> {
+        Ok(Self {
+            ring: Consumer::new(ring),
+            geometry,
+            datagram: service == Service::Ud,
+            started: Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?,
+            first: 0,
+        })
+    }
+
+    /// Copies the next request out of the ring, if there is one and room for it.
+    #[inline]
+    pub(super) fn start(&mut self) -> bool {
+        let position = self.started.len() as u32;
+        if self.ring.waiting() <= position || !self.started.make_room(MOST) {
+            return false;
+        }
+        let entry = SendEntry::read(self.ring.entry(position), self.geometry, self.datagram);
+        let slot = SendSlot::new(for_engine(&entry));
+        self.started.push(Started { slot, entry }).is_ok()
+    }
+
+    #[inline]
+    pub(super) fn slot(&mut self, index: u32) -> Option<&mut SendSlot> {
+        Some(
+            &mut self
+                .started
+                .get_mut(index.wrapping_sub(self.first) as usize)?
+                .slot,
+        )
+    }
+
+    #[inline]
+    pub(super) fn request(&self, index: u32) -> Option<(&SendEntry, Data<'_>)> {
+        let position = index.wrapping_sub(self.first);
+        let entry = &self.started.get(position as usize)?.entry;
+        Some((entry, entry.data(self.ring.entry(position))))
+    }
+
+    /// Removes the oldest request, and frees its place in the ring.
+    #[inline]
+    pub(super) fn retire(&mut self) -> Option<SendEntry> {
+        let started = self.started.pop()?;
+        self.first = self.first.wrapping_add(1);
+        self.ring.release(1);
+        Some(started.entry)
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.started.clear();
+        self.first = 0;
+        self.ring.release(self.ring.waiting());
+    }
+}
+
+#[inline]
+fn for_engine(entry: &SendEntry) -> SendWr {
+    let op = match entry.len {
+        Ok(_) => operation(&entry.operation),
+        Err(verbs::Status::LocalLength) => SendOp::Invalid(Status::LocalLength),
+        Err(_) => SendOp::Invalid(Status::LocalQpOperation),
+    };
+    SendWr {
+        op,
+        len: entry.len.unwrap_or(0),
+        fence: entry.flags.fence(),
+        solicited: entry.flags.solicited(),
+    }
+}
+
+#[inline]
+fn operation(operation: &Operation) -> SendOp {
+    let at = |remote: verbs::Remote| transport::Remote {
+        address: remote.address,
+        key: Key(remote.key),
+    };
+    match *operation {
+        Operation::Send(Extra::None) => SendOp::Send(SendExtra::None),
+        Operation::Send(Extra::Immediate(data)) => SendOp::Send(SendExtra::Immediate(data)),
+        Operation::Send(Extra::Invalidate(key)) => SendOp::Send(SendExtra::Invalidate(Key(key))),
+        Operation::Datagram {
+            qpn,
+            qkey,
+            immediate,
+            ..
+        } => SendOp::Datagram {
+            dest: Qpn::new(qpn),
+            qkey: QKey(qkey),
+            immediate,
+        },
+        Operation::Write(remote, immediate) => SendOp::Write(at(remote), immediate),
+        Operation::Read(remote) => SendOp::Read(at(remote)),
+        Operation::CompareSwap(remote, compare, swap) => {
+            SendOp::Atomic(at(remote), AtomicOp::CompareSwap { compare, swap })
+        }
+        Operation::FetchAdd(remote, addend) => {
+            SendOp::Atomic(at(remote), AtomicOp::FetchAdd(addend))
+        }
+        Operation::AtomicWrite(remote, value) => SendOp::AtomicWrite(at(remote), value),
+        Operation::Flush {
+            remote,
+            placement,
+            selectivity,
+        } => SendOp::Flush(
+            at(remote),
+            FlushScope {
+                placement,
+                selectivity,
+            },
+        ),
+        Operation::Invalidate(_) => SendOp::Local { revokes: true },
+        Operation::Bind(_) | Operation::Register(_) => SendOp::Local { revokes: false },
+        Operation::Unknown => SendOp::Invalid(Status::LocalQpOperation),
+    }
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The software RoCE device.
+//!
+//! Locks are taken in this order:
+//!
+//! 1. `Groups::memberships`
+//! 2. the RTNL lock
+//! 3. `Driver::listeners`
+//! 4. `Endpoint::devices`, or else `Qp::core`. No thread holds the latter for two QPs.
+//! 5. `Window::binding`
+//! 6. `Region::state`, which readers may hold for two regions
+//! 7. the locks of queues, inboxes, tables and event handlers, of which none is held under another
+//!
+//! Consumers' handlers run under `Qp::core` with interrupts off. A request that is posted with
+//! interrupts off is left to a worker, so nothing that a handler may do takes that lock again.
+
+#![forbid(unsafe_code)]
+
+mod ah;
+mod counter;
+mod cq;
+mod deque;
+mod device;
+mod driver;
+mod endpoint;
+mod group;
+mod keys;
+mod payload;
+mod qp;
+mod receive_queue;
+mod region;
+mod settings;
+mod srq;
+mod window;
+
+use driver::Driver;
+use kernel::prelude::*;
+
+module! {
+    type: Rxe,
+    name: "rdma_rxe",
+    description: "Software RoCE device",
+    license: "GPL",
+    alias: ["rdma-link-rxe"],
+    params: {
+        local_shortcut: bool {
+            default: true,
+            description: "Copy once, without packets, between RC QPs of one device",
+        },
+        batching: u8 {
+            default: 1,
+            description: "Send runs of packets as one buffer: 0 never, 1 on veth, 2 on every device",
+        },
+        selective_repeat: bool {
+            default: true,
+            description: "Keep packets that arrive out of order, and resend only what is missing",
+        },
+        early_probes: bool {
+            default: true,
+            description: "Ask after a missing acknowledgement before the ACK timeout",
+        },
+        congestion_control: bool {
+            default: true,
+            description: "Adapt each QP's window to its path",
+        },
+        ecn: bool {
+            default: true,
+            description: "Use ECN marks and congestion notifications",
+        },
+        split_reads: bool {
+            default: true,
+            description: "Request a READ that exceeds the window in parts",
+        },
+        pace_responses: bool {
+            default: true,
+            description: "Space out READ responses after signs of congestion",
+        },
+    },
+}
+
+/// The fields are dropped in this order: no device is left when the work is flushed.
+#[pin_data]
+struct Rxe {
+    #[pin]
+    _link: verbs::Registration<device::Device>,
+    #[pin]
+    _notifier: net::notifier::Registration<driver::Owner>,
+}
+
+impl kernel::InPlaceModule for Rxe {
+    fn init(_: &'static ThisModule) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(|| {
+            let driver = Driver::new()?;
+            Ok(try_pin_init!(Self {
+                _notifier <- net::notifier::Registration::new(driver::Owner(driver.clone())),
+                _link <- verbs::Registration::new(driver),
+            }))
+        })
+    }
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The limits of a device, and what the module's parameters choose.
+
+use crate::module_parameters as parameters;
+use net::route::Route;
+use transport::Config;
+use verbs::{
+    device::Limits,
+    Access, //
+};
+
+/// The first number of an ordinary QP.
+pub(crate) const FIRST_QPN: u32 = 16;
+
+pub(crate) const LIMITS: Limits = Limits {
+    objects: 1 << 20,
+    qps: (1 << 20) - FIRST_QPN,
+    address_handles: 1 << 20,
+    regions: 1 << 19,
+    windows: 1 << 19,
+    requests: 1 << 20,
+    sges: 32,
+    srq_sges: 32,
+    inline_len: 512,
+    cq_entries: (1 << 15) - 1,
+    outstanding_reads: 128,
+    fast_pages: 512,
+    groups: 8192,
+    group_members: 56,
+    gids: 1024,
+    message_len: transport::MAX_MESSAGE_LEN,
+    ack_delay: 15,
+    access: Access::ANY_WRITE
+        .with(Access::REMOTE_READ)
+        .with(Access::BIND)
+        .with(Access::ON_DEMAND)
+        .with(Access::FLUSH_GLOBAL)
+        .with(Access::FLUSH_PERSISTENT)
+        .with(Access::OPTIONAL),
+};
+
+/// Returns how a QP deals with loss and congestion. Within one device there is neither.
+pub(crate) fn transport(local: bool) -> Config {
+    if local {
+        return Config::PLAIN;
+    }
+    Config {
+        selective_repeat: parameters::selective_repeat.value(),
+        early_probes: parameters::early_probes.value(),
+        congestion_control: parameters::congestion_control.value(),
+        ecn: parameters::ecn.value(),
+        split_reads: parameters::split_reads.value(),
+        pace_responses: parameters::pace_responses.value(),
+        ..Config::NETWORK
+    }
+}
+
+pub(crate) fn local_shortcut() -> bool {
+    parameters::local_shortcut.value()
+}
+
+/// Returns whether packets along `route` may leave in batches.
+///
+/// A batch has UDP checksums, which hardware peers need not tolerate, and its ICRCs count on IPv4
+/// identifications that go up by one, which a NIC that splits it need not keep to.
+pub(crate) fn batches_on(route: &Route) -> bool {
+    match parameters::batching.value() {
+        0 => false,
+        1 => route.is_in_software(),
+        _ => true,
+    }
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory windows.
+
+use crate::{
+    device::Device,
+    keys::{
+        self,
+        Claim, //
+    },
+    region::Region,
+    settings::LIMITS, //
+};
+use base::{
+    new_rwlock,
+    sync::RwLock, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use verbs::{
+    memory::{
+        Fault,
+        Memory, //
+    },
+    mw::{
+        Kind,
+        Operations, //
+    },
+    Access,
+    Bind,
+    Pd, //
+};
+use wire::Qpn;
+
+/// A range of a region, which counts it among its windows.
+struct View {
+    region: Arc<Region>,
+    bind: Bind,
+    bound_by: Qpn,
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        self.region.remove_window();
+    }
+}
+
+struct Binding {
+    /// `None` once the window is destroyed.
+    key: Option<u32>,
+    view: Option<View>,
+}
+
+#[pin_data]
+pub(crate) struct Window {
+    pd: Pd,
+    kind: Kind,
+    #[pin]
+    binding: RwLock<Binding>,
+}
+
+impl Window {
+    /// Runs `access` with the memory and the offset of `claim`, if the window grants it to `qp`.
+    pub(crate) fn enter<R>(
+        &self,
+        claim: &Claim,
+        qp: Qpn,
+        access: impl FnOnce(&Memory, u64) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        self.binding.read(|binding| {
+            let view = binding.view.as_ref().filter(|view| {
+                binding.key == Some(claim.key)
+                    && self.pd == claim.pd
+                    && view.bind.access.contains(claim.access)
+                    && (self.kind == Kind::PerDomain || view.bound_by == qp)
+            });
+            let View { region, bind, .. } = view.ok_or(Fault::Denied)?;
+            let start = if bind.access.contains(Access::ZERO_BASED) {
+                0
+            } else {
+                bind.address
+            };
+            let offset = keys::offset_within(start, bind.len, claim.address, claim.len.into());
+            region.enter_window(
+                bind.address.wrapping_add(offset.ok_or(Fault::Denied)?),
+                claim.len,
+                access,
+            )
+        })
+    }
+
+    pub(crate) fn bind(&self, device: &Device, pd: Pd, qp: Qpn, bind: &Bind) -> Result {
+        let (allowed, may_be_empty) = match self.kind {
+            Kind::PerDomain => (LIMITS.access, true),
+            Kind::PerQp => (LIMITS.access.with(Access::ZERO_BASED), false),
+        };
+        if pd != self.pd || !allowed.contains(bind.access) || (bind.len == 0 && !may_be_empty) {
+            return Err(EINVAL);
+        }
+        let mut view = None;
+        if bind.len > 0 {
+            let region = device.regions.get(keys::index(bind.region)).ok_or(EINVAL)?;
+            region.add_window(pd, bind)?;
+            view = Some(View {
+                region,
+                bind: *bind,
+                bound_by: qp,
+            });
+        }
+        self.binding.write(|binding| {
+            if binding.key != Some(bind.window)
+                || (self.kind == Kind::PerQp && binding.view.is_some())
+            {
+                return Err(EINVAL);
+            }
+            binding.key = Some(keys::with_tag_of(bind.window, bind.new_key));
+            core::mem::swap(&mut binding.view, &mut view);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn invalidate(&self, pd: Pd, key: u32) -> Result {
+        let view = self.binding.write(|binding| {
+            let allowed = self.kind == Kind::PerQp && self.pd == pd && binding.key == Some(key);
+            allowed.then(|| binding.view.take())
+        });
+        view.map(drop).ok_or(EINVAL)
+    }
+}
+
+impl Operations<Device> for Window {
+    fn create(device: &Device, pd: Pd, kind: Kind) -> Result<(Arc<Self>, u32)> {
+        let reservation = device.windows.reserve(keys::WINDOWS, GFP_KERNEL_ACCOUNT)?;
+        let key = keys::new_key(reservation.id());
+        let this = pin_init!(Self {
+            pd,
+            kind,
+            binding <- new_rwlock!(Binding { key: Some(key), view: None }, "Window::binding"),
+        });
+        let this = Arc::pin_init(this, GFP_KERNEL_ACCOUNT)?;
+        reservation.publish(this.clone());
+        Ok((this, key))
+    }
+
+    fn destroy(&self, device: &Device) {
+        let (key, _view) = self
+            .binding
+            .write(|binding| (binding.key.take(), binding.view.take()));
+        if let Some(key) = key {
+            device.windows.remove(keys::index(key));
+        }
+    }
+}
