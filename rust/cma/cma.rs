@@ -42,8 +42,8 @@ use rdma_bindings as bindings;
 /// Whether the calling task may bind to `port`. The lowest ports need `CAP_NET_BIND_SERVICE`.
 pub fn may_bind(port: u16) -> bool {
     // SAFETY: The function has no requirements.
-    u32::from(port) >= bindings::PROT_SOCK
-        || unsafe { bindings::capable(bindings::CAP_NET_BIND_SERVICE as c_int) }
+    let privileged = || unsafe { bindings::capable(bindings::CAP_NET_BIND_SERVICE as c_int) };
+    u32::from(port) >= bindings::PROT_SOCK || privileged()
 }
 
 /// Borrows bytes from C, where a null pointer stands for none.

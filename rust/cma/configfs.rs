@@ -231,7 +231,7 @@ impl<T: Settings> Tree<T> {
         unsafe {
             show(item, page, |port| {
                 let kind = T::gid_type(port.device_name(), port.port)?;
-                Ok(CStr::from_char_ptr(bindings::ib_cache_gid_type_str(kind as _)).to_str()?)
+                Ok(CStr::from_char_ptr(bindings::ib_cache_gid_type_str(kind as u32)).to_str()?)
             })
         }
     }

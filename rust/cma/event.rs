@@ -134,7 +134,7 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     /// An event without details.
     pub fn new(kind: EventKind) -> Self {
-        let mut raw = bindings::rdma_cm_event::default();
+        let mut raw: bindings::rdma_cm_event = pin_init::zeroed();
         raw.event = kind as u32;
         Self {
             raw,

@@ -129,7 +129,7 @@ impl Id {
 
     /// Has requests for a service passed to `L`. Such listeners may overlap.
     pub fn listen<L: Listener>(device: &Device, service_id: u64) -> Result<Self> {
-        let handler = Some(request::dispatch::<L> as _);
+        let handler: bindings::ib_cm_handler = Some(request::dispatch::<L>);
         // SAFETY: The device is alive, and the handler needs no context.
         let raw =
             unsafe { bindings::ib_cm_insert_listen(device.as_raw(), handler, service_id.to_be()) };
@@ -163,7 +163,7 @@ impl Id {
             ppath_sgid_attr: target.source.map_or(ptr::null(), GidEntry::as_raw),
             service_id: target.service_id.to_be(),
             qp_num: offer.param.qp_num,
-            qp_type: qp_type as _,
+            qp_type: qp_type as u32,
             starting_psn: offer.psn,
             private_data,
             private_data_len,

@@ -99,7 +99,7 @@ pub fn find_gid(
         GidEntry::adopt(bindings::rdma_find_gid_by_port(
             port.device().as_raw(),
             &gid.to_raw(),
-            kind as _,
+            kind as u32,
             port.number(),
             device.map_or(ptr::null_mut(), net::Device::as_raw),
         ))
@@ -145,7 +145,7 @@ pub fn roce_mtu(device: &net::Device) -> Option<Mtu> {
 /// Turns any path into a RoCE path to a known next hop.
 pub fn to_roce_path(mut path: PathRec, kind: GidType, next_hop: [u8; 6]) -> PathRec {
     // SAFETY: The pointer is to a local variable, whose union is initialised throughout.
-    unsafe { (*path.as_raw_mut()).rec_type = PathType::from(kind) as _ };
+    unsafe { (*path.as_raw_mut()).rec_type = PathType::from(kind) as u32 };
     path.set_dmac(next_hop, true);
     path
 }

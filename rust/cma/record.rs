@@ -58,7 +58,7 @@ use crate::{
 /// A raw pointer to a field of a record's C struct.
 macro_rules! field {
     ($record:expr, $($field:ident).+) => {
-        (&raw mut (*$record.as_raw()).$($field).+)
+        &raw mut (*$record.as_raw()).$($field).+
     };
 }
 

@@ -98,8 +98,10 @@ impl<'a> Request<'a> {
                 initiator_depth: request.initiator_depth,
                 flow_control: request.flow_control() as u8,
                 retry_count: request.retry_count() as u8,
-                rnr_retry_count: request.rnr_retry_count() as u8,
-                srq: request.srq() != 0,
+                // SAFETY: The function only reads the request.
+                rnr_retry_count: unsafe { bindings::cma_request_rnr_retry_count(request) },
+                // SAFETY: The function only reads the request.
+                srq: unsafe { bindings::cma_request_srq(request) },
                 qp_num: request.remote_qpn,
                 qkey: 0,
             },

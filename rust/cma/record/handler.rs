@@ -74,7 +74,7 @@ impl<'a> Consumer<'a> {
 
     /// Changes the kind of queue pair.
     pub fn with_qp_type(mut self, qp_type: QpType) -> Self {
-        self.qp_type = qp_type as _;
+        self.qp_type = qp_type as u32;
         self
     }
 

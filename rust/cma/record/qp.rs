@@ -232,10 +232,12 @@ impl<S> Locked<'_, S> {
 
     /// Changes the attributes of the queue pair, if there is one.
     pub fn modify_qp(&self, update: QpUpdate<'_>) -> Result {
+        let Some(qp) = self.qp() else {
+            return Ok(());
+        };
         // SAFETY: A consumer keeps its queue pair alive while the identifier can use it, and
         // `take_qp` needs the lock that is held.
-        self.qp()
-            .map_or(Ok(()), |qp| unsafe { update.apply(qp.as_ptr()) })
+        unsafe { update.apply(qp.as_ptr()) }
     }
 
     /// The number of the local queue pair, or zero.

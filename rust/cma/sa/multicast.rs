@@ -92,7 +92,7 @@ impl Member {
                     port.number(),
                     &mut self.0,
                     device.map_or(ptr::null_mut(), net::Device::as_raw),
-                    kind as _,
+                    kind as u32,
                     attr,
                 )
             })

@@ -5,6 +5,7 @@
 #include <net/ip6_route.h>
 #include <net/ip_fib.h>
 #include <net/route.h>
+#include <rdma/ib_cm.h>
 #include <rdma/ib_sa.h>
 #include <trace/events/rdma_cma.h>
 
@@ -64,6 +65,17 @@ void rdma_helper_rdma_addr_get_sgid(struct rdma_dev_addr *link, union ib_gid *gi
 void rdma_helper_rdma_addr_get_dgid(struct rdma_dev_addr *link, union ib_gid *gid)
 {
 	rdma_addr_get_dgid(link, gid);
+}
+
+/* bindgen misplaces these two bit fields. */
+u8 rdma_helper_cma_request_rnr_retry_count(const struct ib_cm_req_event_param *request)
+{
+	return request->rnr_retry_count;
+}
+
+bool rdma_helper_cma_request_srq(const struct ib_cm_req_event_param *request)
+{
+	return request->srq;
 }
 
 enum ib_mtu rdma_helper_iboe_get_mtu(int mtu)
