@@ -202,10 +202,10 @@ impl Memory {
     /// Makes earlier writes to a range visible to all, and `persistent` if asked.
     pub fn flush(&self, offset: u64, len: usize, persistent: bool) -> Result<(), Fault> {
         if persistent {
-            // SAFETY: The pieces are mapped during the walk.
-            let piece =
-                |start, len| unsafe { bindings::write_back_pmem(start as *mut c_void, len) };
-            self.walk(offset, len, false, piece)?;
+            self.walk(offset, len, false, |start, len| {
+                // SAFETY: The pieces are mapped during the walk.
+                unsafe { bindings::write_back_pmem(start as *mut c_void, len) }
+            })?;
         }
         smp_mb(Full);
         Ok(())

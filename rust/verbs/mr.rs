@@ -96,10 +96,8 @@ unsafe fn create<P: Provider>(
     let build = || {
         let object = KBox::<MrObject<P>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
         // SAFETY: The caller guarantees the domain.
-        let value = create(
-            &unsafe { device::state::<P>((*pd).device) }.provider,
-            Pd::of(pd),
-        )?;
+        let device = unsafe { device::state::<P>((*pd).device) };
+        let value = create(&device.provider, Pd::of(pd))?;
         let mr = KBox::into_raw(object).cast::<bindings::ib_mr>();
         // SAFETY: The object is zeroed, has the right size, and is not shared yet.
         unsafe {

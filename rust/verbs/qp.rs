@@ -341,8 +341,8 @@ unsafe extern "C" fn describe<P: Provider>(
     qp: *mut bindings::ib_qp,
 ) -> c_int {
     // SAFETY: The QP is live, and the message is being built by the caller.
-    from_result(|| {
-        unsafe { Report::fill(message, |report| value::<P>(qp).describe(report)) }.map(|()| 0)
+    from_result(|| unsafe {
+        Report::fill(message, |report| value::<P>(qp).describe(report)).map(|()| 0)
     })
 }
 

@@ -143,7 +143,7 @@ unsafe extern "C" fn immutable<P: Provider>(
         pkey_tbl_len: 1,
         gid_tbl_len: P::LIMITS.gids as c_int,
         core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
-        max_mad_size: bindings::IB_MGMT_MAD_SIZE as u32,
+        max_mad_size: bindings::IB_MGMT_MAD_SIZE,
     };
     // SAFETY: The result is writable.
     unsafe { out.write(immutable) };

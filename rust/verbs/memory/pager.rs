@@ -236,8 +236,8 @@ impl Pager {
                 .zip(found)
             {
                 // SAFETY: The page is referenced, and not in high memory.
-                *entry =
-                    unsafe { bindings::page_start(page) } as usize | mark | (*entry & WRITABLE);
+                let address = unsafe { bindings::page_start(page) } as usize;
+                *entry = address | mark | (*entry & WRITABLE);
             }
             true
         });

@@ -101,7 +101,7 @@ impl PageList {
         /// `mr` must be the start of a `Collector` that is not borrowed.
         unsafe extern "C" fn collect(mr: *mut bindings::ib_mr, address: u64) -> c_int {
             // SAFETY: The caller guarantees it.
-            let addresses = unsafe { &mut (*mr.cast::<Collector<'_>>()).addresses };
+            let addresses = unsafe { &mut *(*mr.cast::<Collector<'_>>()).addresses };
             addresses
                 .push_within_capacity(address as usize)
                 .map_or(ENOMEM.to_errno(), |()| 0)

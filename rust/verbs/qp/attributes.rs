@@ -198,9 +198,8 @@ impl<'a> Modification<'a> {
             return Err(EINVAL);
         }
         // SAFETY: The caller guarantees it.
-        let address = mask
-            .contains(Mask::AV)
-            .then(|| unsafe { Address::from_raw(&attr.ah_attr) });
+        let resolve = || unsafe { Address::from_raw(&attr.ah_attr) };
+        let address = mask.contains(Mask::AV).then(resolve);
         Ok(Self {
             attr,
             mask,
