@@ -31,6 +31,14 @@ as_root() {
 	fi
 }
 
+# stop_tree PID: background commands ignore Ctrl-C. sudo passes the signal on to what it runs.
+stop_tree() {
+	local children child
+	children=$(pgrep -P "$1") || true
+	kill "$1" 2>/dev/null || true
+	for child in $children; do stop_tree "$child"; done
+}
+
 # step STAMP TITLE FUNCTION...
 #
 # Runs FUNCTION unless STAMP exists. The stamp is written last, so an interrupted step runs again,
@@ -47,8 +55,8 @@ step() {
 		local start=$SECONDS worker
 		"$@" >"$stamp.log" 2>&1 </dev/null &
 		worker=$!
-		trap 'pkill -P "$worker"; kill "$worker"; exit 130' INT TERM
-		until timeout 30 tail --pid="$worker" -s 0.1 -f /dev/null; do
+		trap 'stop_tree "$worker"; exit 130' INT TERM
+		until timeout --foreground 30 tail --pid="$worker" -s 0.1 -f /dev/null; do
 			say "  $((SECONDS - start)) s: $(tail -n1 "$stamp.log" | cut -c1-70)"
 		done
 		if ! wait "$worker"; then

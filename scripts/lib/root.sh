@@ -8,7 +8,7 @@ install_host_packages() {
 	local missing=()
 	command -v mmdebstrap >/dev/null || missing+=(mmdebstrap)
 	command -v bwrap >/dev/null || missing+=(bubblewrap)
-	command -v pkill >/dev/null || missing+=(procps)
+	command -v pgrep >/dev/null || missing+=(procps)
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
 	[ ${#missing[@]} -gt 0 ] || return 0
 	command -v apt-get >/dev/null ||
@@ -29,7 +29,8 @@ check_host() {
 	[ "$free_gib" -ge 10 ] || die "set-up needs 10 GiB in $CACHE, which has $free_gib" \
 		"free some space, or set RDMA_RUST_CACHE to a folder on a larger disk"
 	# Ask for a password now: steps run without a terminal on their input.
-	as_root true
+	as_root true || die "the first set-up needs root, which sudo refused" \
+		"run it from a terminal, as a user whom sudo allows"
 }
 
 bootstrap_root() {
@@ -61,7 +62,7 @@ setup_root() {
 		install_host_packages
 		check_host
 	fi
-	step "$ROOT.done" "building a Debian $SUITE root (2 minutes)" bootstrap_root
+	step "$ROOT.done" "building a Debian $SUITE root (3 minutes)" bootstrap_root
 	step "$ROOT.erofs.done" "packing the guests' disk" pack_root
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import TOP, C, Guest, Machine, linked_guests
 
-from . import loss, plot, speed
+from . import loss, native, plot, speed
 from .plot import Figures
 from .row import Row, Setting, Stalled
 from .tools import warm_up
@@ -117,7 +117,6 @@ def print_table(rows: list[Row], results: dict[str, Figures]) -> None:
 
 
 def write_files(rows: list[Row], results: dict[str, Figures], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     records = [
         {"row": row.name, "unit": row.unit, "setting": row.setting.name.lower()}
         | results[row.name]
@@ -134,7 +133,7 @@ def write_files(rows: list[Row], results: dict[str, Figures], folder: Path) -> N
     print(f"wrote {folder}", file=sys.stderr)
 
 
-def main() -> int:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="only the rows whose names contain one of these")
     parser.add_argument("--list", action="store_true", help="name the rows, and measure nothing")
@@ -143,14 +142,15 @@ def main() -> int:
     parser.add_argument("--append", default="", help="its module parameters, as for scripts/vm")
     parser.add_argument("--output", type=Path, default=TOP / "bench-results", help="a folder")
     options = parser.parse_args()
+    names = [*(row.name for row in ROWS), native.NAME]
+    for part in options.names:
+        if not any(part in name for name in names):
+            parser.error(f"no row is called {part!r}; --list names them")
+    options.names = [name for name in names if any(part in name for part in options.names or [""])]
+    return options
 
-    rows = [row for row in ROWS if any(name in row.name for name in options.names or [""])]
-    if not rows:
-        parser.error("no such row; --list names them")
-    if options.list:
-        print(*(row.name for row in rows), sep="\n")
-        return 0
 
+def measure_rows(rows: list[Row], options: argparse.Namespace) -> dict[str, Figures]:
     machines = {"c": C, "rust": Machine(stack=options.stack, append=options.append)}
     if options.only:
         machines = {options.only: machines[options.only]}
@@ -159,8 +159,23 @@ def main() -> int:
         if chosen := [row for row in rows if row.setting == setting]:
             measure = measure_counted if setting == Setting.COUNTED else measure_alternating
             results |= measure(chosen, machines)
-    print_table(rows, results)
-    write_files(rows, results, options.output)
+    return results
+
+
+def main() -> int:
+    options = parse_options()
+    if options.list:
+        print(*options.names, sep="\n")
+        return 0
+
+    options.output.mkdir(parents=True, exist_ok=True)
+    rows = [row for row in ROWS if row.name in options.names]
+    results = measure_rows(rows, options)
+    if native.NAME in options.names:
+        native.run(options.output)
+    if rows:
+        print_table(rows, results)
+        write_files(rows, results, options.output)
     return int(any(figures.get("rust", 0) is None for figures in results.values()))
 
 

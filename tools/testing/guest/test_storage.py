@@ -42,16 +42,6 @@ def test_nvme_controller_reset(guest):
     assert guest.dmesg().count("I/O queues") >= 2
 
 
-def test_nvme_link_flap(guest):
-    def flap():
-        guest.run("ip link set veth_b down")
-        guest.until(f"grep -qvx live {nvme.CONTROLLER}/state")
-        guest.run("ip link set veth_b up")
-
-    connected_disk(*guest.twin(), flap, keep_alive=5)
-    assert "Successfully reconnected" in guest.dmesg()
-
-
 def test_nvme_with_loss(guest):
     ends = guest.twin()
     guest.drop_arrivals("numgen random mod 100 < 1")
@@ -61,10 +51,17 @@ def test_nvme_with_loss(guest):
 
 @between((RUST, C))
 @pytest.mark.parametrize("rust_end", ["host", "target"])
-def test_nvme_across_stacks(guests, rust_end):
-    for guest in guests:
-        guest.link()
-    connected_disk(*(guests if rust_end == "host" else reversed(guests)))
+def test_nvme_across_stacks_with_a_link_flap(guests, rust_end):
+    host, target = guests if rust_end == "host" else reversed(guests)
+
+    def flap():
+        target.run("ip link set eth0 down")
+        host.until(f"grep -qvx live {nvme.CONTROLLER}/state")
+        target.run("ip link set eth0 up")
+
+    host.link().until(f"ping -c1 -W1 {target.link().ipv4}")
+    connected_disk(host, target, flap, keep_alive=5)
+    assert "Successfully reconnected" in host.dmesg()
 
 
 def start_nfs_server(server):
