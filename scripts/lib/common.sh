@@ -31,11 +31,13 @@ as_root() {
 	fi
 }
 
-# stop_tree PID: background commands ignore Ctrl-C. sudo passes the signal on to what it runs.
+# stop_tree PID
+#
+# Background commands ignore Ctrl-C. sudo passes a signal on only if it comes from another group.
 stop_tree() {
 	local children child
 	children=$(pgrep -P "$1") || true
-	kill "$1" 2>/dev/null || true
+	setsid --wait kill "$1" 2>/dev/null || true
 	for child in $children; do stop_tree "$child"; done
 }
 
