@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/ethtool.h>
 #include <linux/libnvdimm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
@@ -96,6 +97,11 @@ struct ib_device *rdma_helper_rdma_device_to_ibdev(struct device *device)
 void rdma_helper_ib_mark_name_assigned_by_user(struct ib_device *device)
 {
 	ib_mark_name_assigned_by_user(device);
+}
+
+bool rdma_helper_netdev_tells_speed(const struct net_device *dev)
+{
+	return dev->ethtool_ops->get_link_ksettings;
 }
 
 u16 rdma_helper_rdma_get_udp_sport(u32 flow_label, u32 local_qpn, u32 remote_qpn)

@@ -73,7 +73,8 @@ unsafe extern "C" fn query<P: Provider>(
                 net::Device::from_held(bindings::ib_device_get_netdev(device, PORT)),
             )
         };
-        let (logical, physical) = link_state(&*parent.ok_or(ENODEV)?);
+        let parent = parent.ok_or(ENODEV)?;
+        let (logical, physical) = link_state(&parent);
         let status = device_state.provider.port();
         let saturated = |count: u64| count.min(u16::MAX.into()) as u32;
         let mut attr = bindings::ib_port_attr {
@@ -85,6 +86,8 @@ unsafe extern "C" fn query<P: Provider>(
             gid_tbl_len: P::LIMITS.gids as c_int,
             pkey_tbl_len: 1,
             max_vl_num: 1,
+            active_speed: bindings::ib_port_speed_IB_SPEED_SDR as u16,
+            active_width: bindings::ib_port_width_IB_WIDTH_1X as u8,
             max_msg_sz: P::LIMITS.message_len,
             port_cap_flags: device_state.port_capabilities.load(Relaxed),
             bad_pkey_cntr: saturated(status.pkey_violations),
@@ -93,12 +96,11 @@ unsafe extern "C" fn query<P: Provider>(
         };
         // SAFETY: The device is live, and the results are writable.
         unsafe {
-            to_result(bindings::ib_get_eth_speed(
-                device,
-                PORT,
-                &mut attr.active_speed,
-                &mut attr.active_width,
-            ))?;
+            // For a parent that has no speed to tell, `ib_core` would log a line each time.
+            if bindings::netdev_tells_speed(parent.as_raw()) {
+                let (speed, width) = (&mut attr.active_speed, &mut attr.active_width);
+                to_result(bindings::ib_get_eth_speed(device, PORT, speed, width))?;
+            }
             out.write(attr);
         }
         Ok(0)

@@ -106,7 +106,7 @@ impl Pager {
             // SAFETY: The slot is pinned, the address space has a user, and the fields that the
             // callback uses are initialised.
             notifier <- Opaque::try_ffi_init(|slot| to_result(unsafe {
-                bindings::mmu_interval_notifier_insert(slot, ptr::from_ref(mm).cast_mut().cast(), first, watched, Self::OPS)
+                bindings::mmu_interval_notifier_insert(slot, mm.as_raw(), first, watched, Self::OPS)
             })),
         });
         Arc::pin_init(this, GFP_KERNEL_ACCOUNT)
