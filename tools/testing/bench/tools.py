@@ -52,8 +52,12 @@ def qperf_figure(output: str, name: str) -> float:
 def qperf(client: Host, server: Host, test: str, size: int, name: str, seconds: int = 1) -> float:
     """Returns bytes a second, messages a second or nanoseconds, as `name` has it."""
     server.serve("qperf", tcp=QPERF_PORT)
-    job = client.run(qperf_command(server, test, size, seconds), TIMEOUT)
-    return qperf_figure(job.stdout, name)
+    # The server names its RDMA port before it listens there, and a quick client is turned away.
+    for _ in range(20):
+        job = client.run(qperf_command(server, test, size, seconds), TIMEOUT, check=False)
+        if "REJECTED" not in job.output.upper():
+            break
+    return qperf_figure(job.wait().stdout, name)
 
 
 def perftest(client: Host, server: Host, command: str) -> list[float]:

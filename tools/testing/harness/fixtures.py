@@ -130,6 +130,14 @@ def pytest_runtest_makereport(
     return report
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """Gives a failure's cause at once, in case the run is cut short."""
+    if report.failed:
+        causes = [line for line in report.longreprtext.splitlines() if line.startswith("E ")]
+        print("", *causes[:12], sep="\n", flush=True)
+
+
 def pytest_terminal_summary(terminalreporter: TerminalReporter) -> None:
     def tests(*outcomes: str) -> set[str]:
         return {report.nodeid for x in outcomes for report in terminalreporter.stats.get(x, [])}
