@@ -187,7 +187,7 @@ fn describe_req(req: &Req, attr_mod: u32, details: &mut Details<'_>) -> ib_cm_re
             Service::Rc => QpType::Rc,
             Service::Uc => QpType::Uc,
             Service::Xrc => QpType::XrcTarget,
-        } as _,
+        } as u32,
         starting_psn: req.psn,
         responder_resources: req.initiator_depth,
         initiator_depth: req.responder_resources,
@@ -201,8 +201,11 @@ fn describe_req(req: &Req, attr_mod: u32, details: &mut Details<'_>) -> ib_cm_re
     param.set_remote_cm_response_timeout(req.local_response_timeout.into());
     param.set_flow_control(req.flow_control.into());
     param.set_retry_count(req.retry_count.into());
-    param.set_rnr_retry_count(req.rnr_retry_count.into());
-    param.set_srq(req.srq.into());
+    // SAFETY: The struct is valid.
+    unsafe {
+        ib_cm_req_set_rnr_retry_count(&mut param, req.rnr_retry_count);
+        ib_cm_req_set_srq(&mut param, req.srq);
+    }
     param
 }
 
