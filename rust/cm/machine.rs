@@ -62,6 +62,8 @@ pub struct Machine {
     id: u32,
     /// Zero until the peer has named itself.
     remote_id: u32,
+    /// The peer's communication ID in a REP that was refused as stale.
+    stale_id: Option<u32>,
     service_id: u64,
     keys: Keys,
     local: Local,
@@ -88,6 +90,7 @@ impl Machine {
             closed: false,
             id,
             remote_id: 0,
+            stale_id: None,
             service_id: 0,
             keys: [None; 2],
             local: Local::default(),
@@ -291,7 +294,7 @@ impl Machine {
 
     /// Returns the ID of this side's `count`th transaction.
     fn own_transaction(&self, count: u8) -> u64 {
-        u64::from(self.local.agent) << 32 | u64::from(self.id ^ u32::from(count) << 24)
+        (u64::from(self.local.agent) << 32) | u64::from(self.id ^ (u32::from(count) << 24))
     }
 
     fn begin_transaction(&mut self) {

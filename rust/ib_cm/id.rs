@@ -48,7 +48,10 @@ use crate::{
         Fate,
         Leftover, //
     },
-    manager::Manager,
+    manager::{
+        Conflict,
+        Manager, //
+    },
     port::{
         Charge,
         Load, //
@@ -74,7 +77,8 @@ pub(crate) fn now() -> Millis {
 struct Inner {
     machine: Machine,
     route: Option<Route>,
-    alternate: Option<Route>,
+    /// Rare, and boxed so that an id fits in a kilobyte.
+    alternate: Option<KBox<Route>>,
     /// The keys that lead to this id in the manager's table.
     keys: Keys,
     seat: Option<Seat>,
@@ -255,7 +259,13 @@ impl Id {
             return Err(Fate::Dropped);
         }
         if let Some(keys) = inner.machine.keys_needed(message) {
-            self.manager.claim(self, keys, &mut inner.keys)?;
+            let claimed = self.manager.claim(self, keys, &mut inner.keys);
+            if let Err(Conflict::Stale(_)) = claimed {
+                if let Some(event) = inner.machine.note_stale(message) {
+                    inner.events.push(Queued::Local(event));
+                }
+            }
+            claimed?;
         }
         let transaction = received.mad().header().transaction;
         Fate::of(inner.machine.receive(now, transaction, message))

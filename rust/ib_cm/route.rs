@@ -63,6 +63,21 @@ impl Route {
         })
     }
 
+    /// Finds the route for an alternate path, if there is one. May sleep.
+    pub(crate) fn resolve_alternate(
+        manager: &Manager,
+        device: DeviceKey,
+        path: Option<&mut PathRec>,
+    ) -> Result<Option<KBox<Self>>> {
+        path.map(|path| {
+            Ok(KBox::new(
+                Self::resolve(manager, device, path, None)?,
+                GFP_KERNEL,
+            )?)
+        })
+        .transpose()
+    }
+
     pub(crate) fn destination(&self, qpn: u32) -> Destination<'_> {
         Destination {
             address: &self.address,

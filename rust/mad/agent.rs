@@ -167,17 +167,17 @@ impl<T: Receiver> Agent<T> {
                 to.qpn,
                 to.pkey_index,
                 0,
-                bindings::IB_MGMT_MAD_HDR as _,
-                bindings::IB_MGMT_MAD_DATA as _,
+                bindings::IB_MGMT_MAD_HDR as c_int,
+                bindings::IB_MGMT_MAD_DATA as c_int,
                 bindings::GFP_ATOMIC,
-                bindings::IB_MGMT_BASE_VERSION as _,
+                bindings::IB_MGMT_BASE_VERSION as u8,
             )
         })?);
         // The callee writes to the attributes, and leaves their reference as it found it.
         let mut address = *to.address.as_raw();
         // SAFETY: An agent's QP and PD outlive it, and `to` keeps the source GID alive.
-        let ah =
-            from_err_ptr(unsafe { bindings::rdma_create_ah((*(*agent).qp).pd, &mut address, 0) })?;
+        let ah = unsafe { bindings::rdma_create_ah((*(*agent).qp).pd, &mut address, 0) };
+        let ah = from_err_ptr(ah)?;
         // SAFETY: The buffer is ours until it is posted, and has room for a whole MAD.
         to_result(unsafe {
             (*buffer.0).ah = ah;

@@ -156,7 +156,7 @@ impl Device {
             GidEntry::adopt(bindings::rdma_find_gid(
                 self.as_raw(),
                 &gid.to_raw(),
-                kind as _,
+                kind as u32,
                 ptr::null_mut(),
             ))
         }
@@ -292,7 +292,7 @@ impl<'a> Port<'a> {
             GidEntry::adopt(bindings::rdma_find_gid_by_port(
                 self.device.as_raw(),
                 &gid.to_raw(),
-                kind as _,
+                kind as u32,
                 self.number,
                 ptr::null_mut(),
             ))

@@ -48,7 +48,7 @@ impl Gid {
     /// Joins the two halves of a GID.
     #[inline]
     pub fn new(subnet_prefix: u64, interface_id: u64) -> Self {
-        Self((u128::from(subnet_prefix) << 64 | u128::from(interface_id)).to_be_bytes())
+        Self(((u128::from(subnet_prefix) << 64) | u128::from(interface_id)).to_be_bytes())
     }
 
     /// Returns the upper half.

@@ -85,7 +85,7 @@ impl PathRec {
     pub fn new(kind: PathType) -> Self {
         // INVARIANT: The default is all zeros.
         Self(bindings::sa_path_rec {
-            rec_type: kind as _,
+            rec_type: kind as u32,
             ..Default::default()
         })
     }

@@ -175,7 +175,7 @@ impl QpAttr {
     #[inline]
     pub fn new(state: QpState) -> Self {
         Self(bindings::ib_qp_attr {
-            qp_state: state as _,
+            qp_state: state as u32,
             ..Default::default()
         })
     }
@@ -213,7 +213,7 @@ impl QpAttr {
     /// Sets the state to move to.
     #[inline]
     pub fn set_state(&mut self, state: QpState) {
-        self.0.qp_state = state as _;
+        self.0.qp_state = state as u32;
     }
 
     fields! {

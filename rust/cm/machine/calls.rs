@@ -60,6 +60,7 @@ impl Machine {
     fn restart(&mut self, local: Local, service_id: u64, timing: Timing) {
         self.lap = LapState::Unused;
         self.remote_id = 0;
+        self.stale_id = None;
         self.keys = [None; 2];
         self.local = local;
         self.service_id = service_id;

@@ -3,6 +3,7 @@
 //! What the peer's messages do to a [`Machine`].
 
 use super::{
+    Event,
     LapState,
     Local,
     Machine,
@@ -85,9 +86,26 @@ impl Machine {
     /// Returns the keys that the driver must win for the machine before it passes on `message`.
     pub fn keys_needed(&self, message: &Message) -> Option<Keys> {
         match message {
-            Message::Rep(rep) if self.awaits_rep() => Some(self.keys_of(rep)),
+            Message::Rep(rep) if self.welcomes(rep) => Some(self.keys_of(rep)),
             _ => None,
         }
+    }
+
+    /// Notes that the driver refuses `message` because another machine holds its QP's key.
+    ///
+    /// The peer drops that end, so a copy of the REP must not be accepted once the key is free.
+    /// The REQ is repeated and a new end may answer it, but if that is stale too, the REQ fails.
+    pub fn note_stale(&mut self, message: &Message) -> Option<Event> {
+        let Message::Rep(rep) = message else {
+            return None;
+        };
+        self.stale_id.replace(rep.local_id)?;
+        self.enter(Idle);
+        Some(Event::Unanswered(Kind::Req))
+    }
+
+    fn welcomes(&self, rep: &Rep) -> bool {
+        self.awaits_rep() && self.stale_id != Some(rep.local_id)
     }
 
     fn keys_of(&self, rep: &Rep) -> Keys {
@@ -200,7 +218,7 @@ impl Machine {
                 _ => Verdict::Duplicate,
             };
         }
-        if !self.awaits_rep() {
+        if !self.welcomes(rep) {
             return Verdict::Unknown;
         }
         self.keys = self.keys_of(rep);

@@ -28,14 +28,14 @@ impl Field for u64 {
         let bytes = bytes.get(range).unwrap_or_default();
         let word = bytes
             .iter()
-            .fold(0, |word, &byte| word << 8 | u64::from(byte));
-        word >> shift & u64::MAX >> (64 - width)
+            .fold(0, |word, &byte| (word << 8) | u64::from(byte));
+        (word >> shift) & (u64::MAX >> (64 - width))
     }
 
     #[inline(always)]
     fn write(&self, bytes: &mut [u8], bit: usize, width: usize) {
         let (range, shift) = span(bit, width);
-        let word = (self & u64::MAX >> (64 - width)) << shift;
+        let word = (self & (u64::MAX >> (64 - width))) << shift;
         let bytes = bytes.get_mut(range).unwrap_or_default();
         for (byte, bits) in bytes.iter_mut().rev().zip(word.to_le_bytes()) {
             *byte |= bits;

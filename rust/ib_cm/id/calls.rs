@@ -102,7 +102,7 @@ impl Id {
     /// Sends the first message of an exchange. Unlike any later one, it fails if it cannot be sent.
     fn begin(
         self: &Arc<Self>,
-        (route, alternate): (Route, Option<Route>),
+        (route, alternate): (Route, Option<KBox<Route>>),
         call: impl FnOnce(&mut Machine, Millis) -> Result<(), Invalid>,
     ) -> Result {
         self.step(|inner, now| {
@@ -137,13 +137,12 @@ impl Id {
             alternate: param.alternate.map(|path| path.packet_life_time()),
         };
 
-        let resolve =
-            |path, source| Route::resolve(&self.manager, self.public.device(), path, source);
-        let mut route = resolve(&mut param.primary, param.source)?;
+        let (manager, device) = (&self.manager, self.public.device());
+        let mut route = Route::resolve(manager, device, &mut param.primary, param.source)?;
         route.data_lid = param.outbound_lid;
-        let alternate = param.alternate.as_mut().map(|path| resolve(path, None));
+        let alternate = Route::resolve_alternate(manager, device, param.alternate.as_mut())?;
         let local = route.port.local();
-        self.begin((route, alternate.transpose()?), |machine, now| {
+        self.begin((route, alternate), |machine, now| {
             machine.connect(now, local, req, lifetimes, param.payload)
         })
     }
@@ -210,7 +209,7 @@ impl Id {
     /// Notes that the QP has moved to its alternate path.
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
         self.step(|inner, _| {
-            let alternate = inner.alternate.as_ref().ok_or(EINVAL)?;
+            let alternate = inner.alternate.as_deref().ok_or(EINVAL)?;
             inner.machine.migrate().map_err(|Invalid| EINVAL)?;
             inner.route = Some(alternate.clone());
             Ok(())
@@ -227,7 +226,7 @@ impl Id {
             // Only paths with LIDs can be migrated to.
             alternate: inner
                 .alternate
-                .as_ref()
+                .as_deref()
                 .filter(|route| route.address.dlid() != 0),
         };
         connection.fill(attr)

@@ -132,7 +132,10 @@ impl Id {
             }
             Some(Message::Lap(lap)) => match self.load_alternate(&lap) {
                 Ok(path) => details.alternate = Some(path),
-                Err(_) => return Ok(self.step(|inner, _| inner.machine.decline_lap())),
+                Err(_) => {
+                    self.step(|inner, _| inner.machine.decline_lap());
+                    return Ok(());
+                }
             },
             _ => {}
         }
@@ -150,8 +153,8 @@ impl Id {
         let device = port.device()?;
         let kind = path::kind_with_lids(device.port(port.number).ok_or(EINVAL)?, &lap.path());
         let mut path = path::reverse(&lap.path(), kind, terms.pkey, terms.mtu);
-        let alternate = Route::resolve(&self.manager, self.public.device(), &mut path, None)?;
-        self.step(|inner, _| inner.alternate = Some(alternate));
+        let alternate = Route::resolve_alternate(&self.manager, port.device_key, Some(&mut path))?;
+        self.step(|inner, _| inner.alternate = alternate);
         Ok(path)
     }
 }

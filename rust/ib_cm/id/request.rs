@@ -163,18 +163,14 @@ impl Id {
         req: &Req,
         received: &Received,
         details: &mut Details<'_>,
-    ) -> Result<(Route, Option<Route>), Objection> {
-        let resolve =
-            |path, source| Route::resolve(&self.manager, self.public.device(), path, source);
+    ) -> Result<(Route, Option<KBox<Route>>), Objection> {
+        let (manager, device) = (&self.manager, self.public.device());
         let mut offer = Offer::new(port, req, received, &back.address);
-        let primary_gid = offer.primary.sgid();
-        let mut route = resolve(&mut offer.primary, back.address.source())
+        let mut route = Route::resolve(manager, device, &mut offer.primary, back.address.source())
             .map_err(|_| Objection::Path(Reason::GID, port.gid(0).ok()))?;
         route.data_lid = Some(offer.data_lid);
-        let alternate = offer.alternate.as_mut().map(|path| resolve(path, None));
-        let alternate = alternate
-            .transpose()
-            .map_err(|_| Objection::Path(Reason::ALTERNATE_GID, Some(primary_gid)))?;
+        let alternate = Route::resolve_alternate(manager, device, offer.alternate.as_mut())
+            .map_err(|_| Objection::Path(Reason::ALTERNATE_GID, Some(offer.primary.sgid())))?;
         offer.restore_source_gids(port);
         (details.primary, details.alternate) = (Some(offer.primary), offer.alternate);
         Ok((route, alternate))
