@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Two connection managers and their whimsical consumers, on a bad network, in simulated time.
+
+mod node;
+mod world;
+
+pub use world::{
+    Tally,
+    World, //
+};
