@@ -10,6 +10,7 @@
 use crate::{
     datagram::Datagrams,
     skb::Skb,
+    Device,
     Namespace, //
 };
 use core::{
@@ -23,6 +24,7 @@ use kernel::{
     error::to_result,
     prelude::*,
     sync::{
+        aref::ARef,
         atomic::{
             atomic_load,
             atomic_store,
@@ -63,10 +65,18 @@ impl Queue {
         }
     }
 
-    /// Returns the socket's namespace.
-    pub fn namespace(&self) -> &Namespace {
-        // SAFETY: The socket and its namespace are valid by the type invariant.
-        unsafe { Namespace::from_raw(bindings::sock_net(self.0)) }
+    /// Looks a device up in the socket's namespace.
+    ///
+    /// That is no [`Namespace`]: packets still come in when its last reference has gone.
+    pub fn device(&self, index: c_int) -> Option<ARef<Device>> {
+        // SAFETY: The socket and its namespace are valid by the type invariant, and the look-up
+        // returns null or a reference.
+        unsafe {
+            Device::from_held(bindings::dev_get_by_index(
+                bindings::sock_net(self.0),
+                index,
+            ))
+        }
     }
 }
 
@@ -116,6 +126,9 @@ impl<R: Receiver> Socket<R> {
             let sk = (*socket.as_ptr()).sk.cast::<bindings::sock>();
             bindings::sock_set_rcvbuf(sk, RECEIVE_BUFFER);
             bindings::udp_accept_batches(sk);
+            // With `net.core.busy_read`, an empty queue would poll the device from its own softirq.
+            #[cfg(CONFIG_NET_RX_BUSY_POLL)]
+            (&raw mut (*sk).sk_ll_usec).write_volatile(0);
             atomic_store(
                 &raw mut (*sk).sk_user_data,
                 receiver.into_raw().cast_mut().cast(),

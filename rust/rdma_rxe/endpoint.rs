@@ -88,7 +88,7 @@ impl Endpoint {
         {
             Some(device) => (device, None),
             None => {
-                let upper = net::Device::by_index(queue.namespace(), interface)?;
+                let upper = queue.device(interface)?;
                 let parent = upper.vlan_parent()?;
                 (
                     devices.iter().find(|device| *device.parent == *parent)?,
