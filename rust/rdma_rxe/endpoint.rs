@@ -136,7 +136,7 @@ impl Receiver for Endpoint {
     fn data_ready(&self, queue: &Queue) {
         match self.sort(queue) {
             Some(Recipients::One(qp)) => Qp::run(&qp),
-            Some(Recipients::Group(members)) => members.iter().for_each(Qp::run),
+            Some(Recipients::Group(members)) => members.iter().for_each(|qp| Qp::run(&qp)),
             None => (),
         }
     }

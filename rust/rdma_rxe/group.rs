@@ -25,8 +25,69 @@ use kernel::{
 use net::multicast::Membership;
 use rdma::Gid;
 
-/// The QPs in a group. A change makes a new list, so packets are delivered without a lock.
-pub(crate) type Members = KVec<Arc<Qp>>;
+struct Member {
+    qp: Arc<Qp>,
+    /// `ib_core` counts each attachment, also of a QP that is in the group already.
+    attachments: usize,
+}
+
+/// The QPs in a group.
+#[pin_data]
+pub(crate) struct Members {
+    /// A QP keeps its place, so that a change does not make a delivery skip another.
+    #[pin]
+    places: BhLock<KVec<Option<Member>>>,
+}
+
+impl Members {
+    fn new() -> Result<Arc<Self>> {
+        let places = KVec::with_capacity(LIMITS.group_members as usize, GFP_KERNEL_ACCOUNT)?;
+        Arc::pin_init(
+            pin_init!(Self { places <- new_bh_lock!(places, "Members::places") }),
+            GFP_KERNEL_ACCOUNT,
+        )
+    }
+
+    /// Visits the QPs, with no lock held.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Qp>> + '_ {
+        let at = |index: usize| {
+            let places = self.places.lock();
+            Some(places.get(index)?.as_ref().map(|member| member.qp.clone()))
+        };
+        (0..).map_while(at).flatten()
+    }
+
+    fn add(&self, qp: &Arc<Qp>) -> Result {
+        let mut places = self.places.lock();
+        let mut members = places.iter_mut().flatten();
+        if let Some(member) = members.find(|member| Arc::ptr_eq(&member.qp, qp)) {
+            member.attachments = member.attachments.checked_add(1).ok_or(ENOMEM)?;
+            return Ok(());
+        }
+        let member = Some(Member {
+            qp: qp.clone(),
+            attachments: 1,
+        });
+        let full = places.len() >= LIMITS.group_members as usize;
+        match places.iter_mut().find(|place| place.is_none()) {
+            Some(place) => *place = member,
+            None if full => return Err(ENOMEM),
+            None => places.push_within_capacity(member)?,
+        }
+        Ok(())
+    }
+
+    fn remove(&self, qp: &Arc<Qp>) -> Result {
+        for place in self.places.lock().iter_mut() {
+            if let Some(member) = place.as_mut().filter(|member| Arc::ptr_eq(&member.qp, qp)) {
+                member.attachments -= 1;
+                place.take_if(|member| member.attachments == 0);
+                return Ok(());
+            }
+        }
+        Err(EINVAL)
+    }
+}
 
 #[pin_data]
 pub(crate) struct Groups {
@@ -49,65 +110,33 @@ impl Groups {
         self.members.lock().get(&group.0).cloned()
     }
 
-    /// Returns the members of `group` other than `qp`, and whether `qp` is one.
-    fn others(&self, group: Gid, qp: &Arc<Qp>) -> Result<(Members, bool)> {
-        let (mut others, mut found) = (Members::new(), false);
-        for member in self
-            .members(group)
-            .iter()
-            .flat_map(|members| members.iter())
-        {
-            match Arc::ptr_eq(member, qp) {
-                true => found = true,
-                false => others.push(member.clone(), GFP_KERNEL_ACCOUNT)?,
-            }
-        }
-        Ok((others, found))
-    }
-
-    fn node(group: Gid, members: Members) -> Result<RBTreeNode<[u8; 16], Arc<Members>>> {
-        RBTreeNode::new(
-            group.0,
-            Arc::new(members, GFP_KERNEL_ACCOUNT)?,
-            GFP_KERNEL_ACCOUNT,
-        )
-    }
-
-    /// Adds `qp` to `group`, and returns whether it was not in it before.
-    pub(crate) fn join(&self, parent: &net::Device, group: Gid, qp: &Arc<Qp>) -> Result<bool> {
+    /// Attaches `qp` to `group` once more.
+    pub(crate) fn join(&self, parent: &net::Device, group: Gid, qp: &Arc<Qp>) -> Result {
         let mut memberships = self.memberships.lock();
-        let (mut members, false) = self.others(group, qp)? else {
-            return Ok(false);
-        };
-        let first = members.is_empty();
-        if members.len() >= LIMITS.group_members as usize
-            || (first && memberships.len() >= LIMITS.groups as usize)
-        {
+        if let Some(members) = self.members(group) {
+            return members.add(qp);
+        }
+        if memberships.len() >= LIMITS.groups as usize {
             return Err(ENOMEM);
         }
-        members.push(qp.clone(), GFP_KERNEL_ACCOUNT)?;
-        let node = Self::node(group, members)?;
-        if first {
-            memberships.push(
-                (group, Membership::join(parent, group.to_ip())?),
-                GFP_KERNEL,
-            )?;
-        }
+        let members = Members::new()?;
+        members.add(qp)?;
+        let node = RBTreeNode::new(group.0, members, GFP_KERNEL_ACCOUNT)?;
+        let membership = Membership::join(parent, group.to_ip())?;
+        memberships.push((group, membership), GFP_KERNEL)?;
         self.members.lock().insert(node);
-        Ok(true)
+        Ok(())
     }
 
+    /// Undoes one [`Groups::join`]. It allocates nothing: when a program ends, `ib_uverbs` tries
+    /// only once, and a QP that stays attached can never be destroyed.
     pub(crate) fn leave(&self, group: Gid, qp: &Arc<Qp>) -> Result {
         let mut memberships = self.memberships.lock();
-        let (members, true) = self.others(group, qp)? else {
-            return Err(EINVAL);
-        };
-        if members.is_empty() {
+        let members = self.members(group).ok_or(EINVAL)?;
+        members.remove(qp)?;
+        if members.iter().next().is_none() {
             self.members.lock().remove(&group.0);
             memberships.retain(|(other, _)| *other != group);
-        } else {
-            let node = Self::node(group, members)?;
-            self.members.lock().insert(node);
         }
         Ok(())
     }

@@ -129,8 +129,6 @@ pub(crate) struct Qp {
     signal_all: bool,
     /// The engine's state as of the last turn, for those who cannot take `core`.
     state: Atomic<u32>,
-    /// The multicast groups that it is in.
-    groups: Atomic<u32>,
     _offers: [Option<Offer>; 2],
     /// A kernel consumer's end of the send queue.
     #[pin]
@@ -219,7 +217,6 @@ impl Operations<Device> for Qp {
             capacity,
             signal_all: init.signal_all,
             state: Atomic::new(QpState::Reset as u32),
-            groups: Atomic::new(0),
             _offers: offers.unwrap_or_default(),
             poster <- new_irq_lock!(poster, "Qp::poster"),
             receives <- new_irq_lock!(receives, "Qp::receives"),
@@ -283,16 +280,11 @@ impl Operations<Device> for Qp {
     }
 
     fn attach(this: &Arc<Self>, group: Gid) -> Result {
-        if this.device.groups.join(&this.device.parent, group, this)? {
-            this.groups.add(1, Relaxed);
-        }
-        Ok(())
+        this.device.groups.join(&this.device.parent, group, this)
     }
 
     fn detach(this: &Arc<Self>, group: Gid) -> Result {
-        this.device.groups.leave(group, this)?;
-        this.groups.fetch_sub(1, Relaxed);
-        Ok(())
+        this.device.groups.leave(group, this)
     }
 
     fn describe(&self, report: &mut Report<'_>) -> Result {
@@ -301,9 +293,6 @@ impl Operations<Device> for Qp {
     }
 
     fn destroy(this: &Arc<Self>) -> Result {
-        if this.groups.load(Relaxed) > 0 {
-            return Err(EBUSY);
-        }
         this.device.qps.remove(this.identity.number());
         this.stop();
         this.timer.shut_down();
