@@ -32,7 +32,9 @@ use kernel::{
     },
     sync::{
         aref::ARef,
-        Arc, //
+        new_spinlock,
+        Arc,
+        SpinLock, //
     },
     types::Opaque, //
 };
@@ -46,14 +48,75 @@ const WRITABLE: usize = 1;
 /// The kernel addresses of a group of pages, or zero for those that are absent.
 type Group = [usize; GROUP];
 
+/// The pages that softirqs may use, keyed by page number over [`GROUP`].
+///
+/// # Invariants
+///
+/// Each address in `groups` is that of a page that the program has mapped there, for writing if it
+/// is marked so. Its mapping does not change before a call of [`Mirror::forget`] for it has
+/// returned.
+#[pin_data]
+struct Mirror {
+    /// Held while pages have left `groups` and are not marked dirty yet, which cannot be done under
+    /// a lock that softirqs take.
+    #[pin]
+    leaving: SpinLock<()>,
+    #[pin]
+    groups: RwLock<RBTree<usize, Group>>,
+}
+
+impl Mirror {
+    fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            leaving <- new_spinlock!((), "Mirror::leaving"),
+            groups <- new_rwlock!(RBTree::new(), "Mirror::groups"),
+        })
+    }
+
+    /// Takes the entries of `pages` out of the first group that has any, and moves `pages` past it.
+    fn take_group(groups: &mut RBTree<usize, Group>, pages: &mut Range<usize>) -> Option<Group> {
+        let mut cursor = groups.cursor_lower_bound_mut(&(pages.start / GROUP))?;
+        let (&key, group) = cursor.current_mut();
+        if key * GROUP >= pages.end {
+            return None;
+        }
+        let mut taken = [0; GROUP];
+        for ((page, entry), to) in (key * GROUP..).zip(group.iter_mut()).zip(&mut taken) {
+            if pages.contains(&page) {
+                *to = core::mem::take(entry);
+            }
+        }
+        if group.iter().all(|&entry| entry == 0) {
+            cursor.remove_current();
+        }
+        pages.start = (key + 1) * GROUP;
+        Some(taken)
+    }
+
+    /// Removes `pages`. Writes through the mirror have set no dirty bit in the page table.
+    fn forget(&self, mut pages: Range<usize>) {
+        loop {
+            let _leaving = self.leaving.lock();
+            let take = |groups: &mut _| Self::take_group(groups, &mut pages);
+            let Some(taken) = self.groups.write(take) else {
+                return;
+            };
+            for entry in taken.into_iter().filter(|entry| entry & WRITABLE != 0) {
+                // SAFETY: The page is still mapped, and so cannot be truncated: this call has not
+                // returned, and any other for it waits for `leaving`.
+                unsafe {
+                    bindings::set_page_dirty(bindings::linear_address_page(entry & !WRITABLE))
+                };
+            }
+        }
+    }
+}
+
 /// A range of a program's address space.
 ///
 /// # Invariants
 ///
-/// - `notifier` is inserted for the range, in `mm`.
-/// - Each address in `mirror`, which is keyed by page number over [`GROUP`], is that of a page that
-///   the program has mapped there, for writing if it is marked so. The notifier removes it before
-///   that changes.
+/// `notifier` is inserted for the range, in `mm`, and keeps `mirror` up to date.
 #[pin_data(PinnedDrop)]
 pub struct Pager {
     start: usize,
@@ -61,7 +124,7 @@ pub struct Pager {
     writable: bool,
     mm: ARef<Mm>,
     #[pin]
-    mirror: RwLock<RBTree<usize, Group>>,
+    mirror: Mirror,
     // Last, since it can call back as soon as it is inserted.
     #[pin]
     notifier: Opaque<bindings::mmu_interval_notifier>,
@@ -102,7 +165,7 @@ impl Pager {
             size,
             writable,
             mm: mm.into(),
-            mirror <- new_rwlock!(RBTree::new(), "Pager::mirror"),
+            mirror <- Mirror::new(),
             // SAFETY: The slot is pinned, the address space has a user, and the fields that the
             // callback uses are initialised.
             notifier <- Opaque::try_ffi_init(|slot| to_result(unsafe {
@@ -142,7 +205,7 @@ impl Pager {
             .pages(offset, len)
             .filter(|_| self.writable || !write)
             .ok_or(Fault::Denied)?;
-        self.mirror.read(|mirror| {
+        self.mirror.groups.read(|mirror| {
             let address = |page: usize| {
                 let entry = *mirror.get(&(page / GROUP))?.get(page % GROUP)?;
                 (entry != 0 && (entry & WRITABLE != 0 || !write)).then_some(entry & !WRITABLE)
@@ -219,7 +282,7 @@ impl Pager {
         } else {
             0
         };
-        let current = self.mirror.write(|mirror| {
+        let current = self.mirror.groups.write(|mirror| {
             // SAFETY: The notifier is inserted, and the callback takes this lock too.
             if unsafe { bindings::mmu_interval_read_retry(self.notifier.get(), sequence) } {
                 return false;
@@ -248,51 +311,6 @@ impl Pager {
         Ok(if current { found.len() } else { 0 })
     }
 
-    /// Takes the pages of `pages` out of the first group that has any, and moves `pages` past it.
-    ///
-    /// Returns the writable ones, each with a reference.
-    fn take_group(
-        mirror: &mut RBTree<usize, Group>,
-        pages: &mut Range<usize>,
-    ) -> Option<[*mut bindings::page; GROUP]> {
-        let mut cursor = mirror.cursor_lower_bound_mut(&(pages.start / GROUP))?;
-        let (&key, group) = cursor.current_mut();
-        if key * GROUP >= pages.end {
-            return None;
-        }
-        let mut taken = [ptr::null_mut(); GROUP];
-        for ((page, entry), to) in (key * GROUP..).zip(group.iter_mut()).zip(&mut taken) {
-            if pages.contains(&page) {
-                let entry = core::mem::take(entry);
-                if entry & WRITABLE != 0 {
-                    // SAFETY: The page is mapped by the type invariant, so it is valid.
-                    unsafe {
-                        *to = bindings::linear_address_page(entry & !WRITABLE);
-                        bindings::get_page(*to);
-                    }
-                }
-            }
-        }
-        if group.iter().all(|&entry| entry == 0) {
-            cursor.remove_current();
-        }
-        pages.start = (key + 1) * GROUP;
-        Some(taken)
-    }
-
-    /// Removes `pages` from the mirror. Writes through it have set no dirty bit in the page table.
-    fn forget(mirror: &RwLock<RBTree<usize, Group>>, mut pages: Range<usize>) {
-        while let Some(taken) = mirror.write(|mirror| Self::take_group(mirror, &mut pages)) {
-            for page in taken.into_iter().filter(|page| !page.is_null()) {
-                // SAFETY: `take_group` took a reference, which is dropped here.
-                unsafe {
-                    bindings::set_page_dirty(page);
-                    bindings::put_page(page);
-                }
-            }
-        }
-    }
-
     /// # Safety
     ///
     /// Only the memory manager may call this, for the notifier of a `Pager`.
@@ -310,11 +328,10 @@ impl Pager {
             )
         };
         // SAFETY: This is the callback, and it holds the lock that `mirror_pages` checks under.
-        mirror.write(|_| unsafe { bindings::mmu_interval_set_seq(notifier, sequence) });
-        Self::forget(
-            mirror,
-            range.start >> PAGE_SHIFT..range.end.div_ceil(PAGE_SIZE),
-        );
+        mirror
+            .groups
+            .write(|_| unsafe { bindings::mmu_interval_set_seq(notifier, sequence) });
+        mirror.forget(range.start >> PAGE_SHIFT..range.end.div_ceil(PAGE_SIZE));
         true
     }
 }
@@ -322,7 +339,7 @@ impl Pager {
 #[pinned_drop]
 impl PinnedDrop for Pager {
     fn drop(self: Pin<&mut Self>) {
-        Self::forget(&self.mirror, 0..usize::MAX);
+        self.mirror.forget(0..usize::MAX);
         // SAFETY: The notifier is inserted. This waits for its callbacks.
         unsafe { bindings::mmu_interval_notifier_remove(self.notifier.get()) };
     }
