@@ -101,6 +101,7 @@ impl Qp {
             .set_state(&mut Host::new(self, &mut core.parts, &mut output), state);
         if state == State::Reset {
             core.parts.sends.clear();
+            core.parts.keys.paging.forget_failure();
             core.parts.link = Link::default();
             if let Some(queue) = &mut *self.receives.lock() {
                 queue.clear();

@@ -81,4 +81,9 @@ impl Paging {
     pub(super) fn finish(&mut self, outcome: Result<(), Target>) {
         self.failed = outcome.err();
     }
+
+    /// The access will not be repeated, and the program may map the memory before the next.
+    pub(super) fn forget_failure(&mut self) {
+        self.failed = None;
+    }
 }
