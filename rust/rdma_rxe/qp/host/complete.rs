@@ -4,6 +4,7 @@
 
 use super::Host;
 use crate::{
+    ah,
     counter::Counter,
     cq::CompletionQueue,
     payload::Payload, //
@@ -17,6 +18,7 @@ use verbs::{
     Completion,
     Extra,
     Opcode,
+    Operation,
     Sender, //
 };
 use wire::{
@@ -65,12 +67,25 @@ impl Host<'_, '_, '_> {
         }
     }
 
+    /// The engine takes every refusal to transmit for a fault of the buffers.
+    #[cold]
+    fn lacks_address(&self, operation: &Operation) -> bool {
+        matches!(*operation, Operation::Datagram { to, .. }
+            if ah::resolve(&self.qp.device, self.qp.pd, to).is_none())
+    }
+
     #[inline]
     pub(super) fn report_send(&mut self, status: Status) {
         let visible = |entry: &verbs::abi::SendEntry| {
             status != Status::Success || self.qp.signal_all || entry.flags.signaled()
         };
         if let Some(entry) = self.parts.sends.retire().filter(visible) {
+            let status = match status {
+                Status::LocalProtection if self.lacks_address(&entry.operation) => {
+                    Status::LocalQpOperation
+                }
+                other => other,
+            };
             let completion = Completion {
                 len: entry.len.unwrap_or(0),
                 ..self.completion(entry.id, entry.operation.opcode(), status)
