@@ -46,36 +46,33 @@ impl<T: Send + Sync> Slot<T> {
     }
 }
 
-/// Completes when the last [`Handle`] is gone.
-struct Users(Arc<Completion>);
+/// What all [`Handle`]s share.
+///
+/// # Invariants
+///
+/// `value` is alive until `unused` is complete.
+struct Shared<T> {
+    value: NonNull<T>,
+    unused: Arc<Completion>,
+}
 
-impl Drop for Users {
+// SAFETY: This is a shared reference to `T`.
+unsafe impl<T: Sync> Send for Shared<T> {}
+// SAFETY: This is a shared reference to `T`.
+unsafe impl<T: Sync> Sync for Shared<T> {}
+
+impl<T> Drop for Shared<T> {
     fn drop(&mut self) {
-        self.0.complete_all();
+        self.unused.complete_all();
     }
 }
 
 /// A reference to the value of a [`Singleton`].
-///
-/// # Invariants
-///
-/// `value` is alive until `users` is dropped.
-pub struct Handle<T> {
-    value: NonNull<T>,
-    users: Arc<Users>,
-}
-
-// SAFETY: A handle is a shared reference to `T`.
-unsafe impl<T: Sync> Send for Handle<T> {}
-// SAFETY: A handle is a shared reference to `T`.
-unsafe impl<T: Sync> Sync for Handle<T> {}
+pub struct Handle<T>(Arc<Shared<T>>);
 
 impl<T> Clone for Handle<T> {
     fn clone(&self) -> Self {
-        Self {
-            value: self.value,
-            users: self.users.clone(),
-        }
+        Self(self.0.clone())
     }
 }
 
@@ -83,8 +80,8 @@ impl<T> Deref for Handle<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: By the type invariant the value is alive.
-        unsafe { self.value.as_ref() }
+        // SAFETY: The value is alive, since `unused` completes only when `self.0` is dropped.
+        unsafe { self.0.value.as_ref() }
     }
 }
 
@@ -105,11 +102,11 @@ impl<T: Send + Sync> Singleton<T> {
         let value = KBox::pin_init(value, GFP_KERNEL)?;
         let unused = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
         // INVARIANT: `drop` keeps the value until `unused` is complete.
-        let handle = Handle {
+        let shared = Shared {
             value: NonNull::from(&*value),
-            users: Arc::new(Users(unused.clone()), GFP_KERNEL)?,
+            unused: unused.clone(),
         };
-        let handle = KBox::new(handle, GFP_KERNEL)?;
+        let handle = KBox::new(Handle(Arc::new(shared, GFP_KERNEL)?), GFP_KERNEL)?;
         let pointer = ptr::from_ref::<Handle<T>>(&handle).cast_mut();
         slot.0
             .cmpxchg(ptr::null_mut(), pointer, Release)

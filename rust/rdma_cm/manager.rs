@@ -47,7 +47,7 @@ use crate::{
 static MANAGER: Slot<Manager> = Slot::new();
 
 /// A number that orders identifiers and adapters by age, and is never used twice.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Serial(u64);
 
 impl Serial {

@@ -78,14 +78,13 @@ struct Group {
 #[derive(Default)]
 pub(super) struct Groups {
     joined: RBTree<Serial, Group>,
-    /// The newest RoCE group that the consumer has been told about.
-    reported: Option<Serial>,
+    /// The consumer has been told about the RoCE groups that are older than this.
+    unreported: Serial,
 }
 
 impl Groups {
     fn next_unreported(&mut self) -> Option<(Serial, Member)> {
-        let from = self.reported.map_or(Serial::ZERO, Serial::next);
-        let cursor = self.joined.cursor_lower_bound(&from)?;
+        let cursor = self.joined.cursor_lower_bound(&self.unreported)?;
         let (
             &serial,
             Group {
@@ -96,7 +95,7 @@ impl Groups {
         else {
             return None;
         };
-        self.reported = Some(serial);
+        self.unreported = serial.next();
         Some((serial, *member))
     }
 

@@ -2,7 +2,10 @@
 
 //! From a REQ or SIDR_REQ to a listener, and on to a new identifier.
 
-use core::net::IpAddr;
+use core::net::{
+    IpAddr,
+    Ipv4Addr, //
+};
 
 use cma::{
     ib::{
@@ -102,13 +105,7 @@ impl<'a> Arrival<'a> {
 }
 
 fn is_host(ip: IpAddr) -> bool {
-    match ip {
-        IpAddr::V4(ip) => {
-            !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || ip.is_broadcast())
-        }
-        // An InfiniBand port that connects to itself sends the loopback address.
-        IpAddr::V6(ip) => !ip.is_multicast(),
-    }
+    !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || ip == Ipv4Addr::BROADCAST)
 }
 
 /// What a new identifier starts with.
