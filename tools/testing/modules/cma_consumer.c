@@ -23,6 +23,7 @@ struct end {
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	struct ib_qp *qp;
+	struct ib_qp_attr attr;
 	enum rdma_cm_event_type give_up_at;
 	unsigned long seen;
 	bool gone;
@@ -198,14 +199,13 @@ static bool established(void)
 	return CHECK(saw(&active, EVENT(ESTABLISHED)) && saw(&passive, EVENT(ESTABLISHED)));
 }
 
-static struct ib_qp_attr query(struct end *end)
+static const struct ib_qp_attr *query(struct end *end)
 {
 	struct ib_qp_init_attr init;
-	struct ib_qp_attr attr = {};
 
-	CHECK(!ib_query_qp(end->qp, &attr, IB_QP_STATE | IB_QP_TIMEOUT | IB_QP_MIN_RNR_TIMER |
+	CHECK(!ib_query_qp(end->qp, &end->attr, IB_QP_STATE | IB_QP_TIMEOUT | IB_QP_MIN_RNR_TIMER |
 			   IB_QP_DEST_QPN | IB_QP_QKEY | IB_QP_MAX_QP_RD_ATOMIC, &init));
-	return attr;
+	return &end->attr;
 }
 
 static void check_connection(void)
@@ -220,11 +220,11 @@ static void check_connection(void)
 	if (!start() || !established())
 		return;
 	CHECK(!strcmp(passive.data, "hello") && !strcmp(active.data, "hallo"));
-	CHECK(query(&active).qp_state == IB_QPS_RTS && query(&passive).qp_state == IB_QPS_RTS);
-	CHECK(query(&active).dest_qp_num == passive.qp->qp_num);
-	CHECK(query(&passive).dest_qp_num == active.qp->qp_num);
-	CHECK(query(&active).timeout == 12 && query(&active).min_rnr_timer == 9);
-	CHECK(query(&passive).max_rd_atomic == 2 && query(&passive).min_rnr_timer == 0);
+	CHECK(query(&active)->qp_state == IB_QPS_RTS && query(&passive)->qp_state == IB_QPS_RTS);
+	CHECK(query(&active)->dest_qp_num == passive.qp->qp_num);
+	CHECK(query(&passive)->dest_qp_num == active.qp->qp_num);
+	CHECK(query(&active)->timeout == 12 && query(&active)->min_rnr_timer == 9);
+	CHECK(query(&passive)->max_rd_atomic == 2 && query(&passive)->min_rnr_timer == 0);
 
 	rdma_ip2gid((struct sockaddr *)&server, &own);
 	rdma_read_gids(active.id, &source, &destination);
@@ -238,7 +238,7 @@ static void check_connection(void)
 	CHECK(rdma_notify(passive.id, IB_EVENT_COMM_EST) == -EISCONN);
 	local_irq_enable();
 
-	CHECK(!rdma_disconnect(active.id) && query(&active).qp_state == IB_QPS_ERR);
+	CHECK(!rdma_disconnect(active.id) && query(&active)->qp_state == IB_QPS_ERR);
 	CHECK(saw(&passive, EVENT(DISCONNECTED)) && !rdma_disconnect(passive.id));
 	CHECK(saw(&active, EVENT(DISCONNECTED)) && saw(&active, EVENT(TIMEWAIT_EXIT)));
 	rdma_destroy_qp(active.id);
@@ -251,7 +251,7 @@ static void check_datagrams(void)
 	if (!prepare(IB_QPT_UD) || !start() || !CHECK(saw(&active, EVENT(ESTABLISHED))))
 		return;
 	CHECK(!strcmp(passive.data, "hello") && !strcmp(active.data, "hallo"));
-	CHECK(query(&active).qp_state == IB_QPS_RTS && query(&active).qkey == 0x01234567);
+	CHECK(query(&active)->qp_state == IB_QPS_RTS && query(&active)->qkey == 0x01234567);
 }
 
 static void check_rejection(void)
@@ -259,7 +259,7 @@ static void check_rejection(void)
 	rejecting = true;
 	if (!prepare(IB_QPT_RC) || !start() || !CHECK(saw(&active, EVENT(REJECTED))))
 		return;
-	CHECK(!strcmp(active.data, "busy") && query(&active).qp_state == IB_QPS_ERR);
+	CHECK(!strcmp(active.data, "busy") && query(&active)->qp_state == IB_QPS_ERR);
 	CHECK(!strcmp(rdma_reject_msg(active.id, active.status), "consumer defined"));
 	CHECK(!strcmp(rdma_event_msg(EVENT(REJECTED)), "rejected"));
 }
