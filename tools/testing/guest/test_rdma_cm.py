@@ -14,6 +14,7 @@ ETIMEDOUT = 110
 TRACING = "/sys/kernel/tracing"
 
 on_both_kernels = runs_on(RUST, DEBUG)
+soaked_on_debug = runs_on(RUST, soak(DEBUG))
 
 
 @pytest.fixture
@@ -173,7 +174,7 @@ def test_vlan_and_type_of_service(guest, shells):
         assert (end["tos"], end["sl"]) == ("16", "3")
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_devices_come_and_go_under_a_wildcard_listener(guest, shells):
     a, b = guest.pair()
     client, server = shells(a, b)
@@ -210,7 +211,7 @@ def test_removal_under_open_connections(guest, shells):
     removal.wait()
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_bond_failover(guest, shells):
     a, _ = guest.pair(rxe=False)
     a.run("""modprobe bonding max_bonds=0
@@ -235,7 +236,7 @@ def test_bond_failover(guest, shells):
     assert shell.is_quiet()
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_a_peer_with_a_new_mac_address_is_unreachable(guest, shells):
     a, b = guest.pair()
     (shell,) = shells(a)
@@ -247,7 +248,7 @@ def test_a_peer_with_a_new_mac_address_is_unreachable(guest, shells):
     shell.expect("UNREACHABLE", -ETIMEDOUT)
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_multicast(guest, shells):
     a, _ = guest.pair()
     (shell,) = shells(a)
@@ -270,7 +271,7 @@ def test_multicast(guest, shells):
     assert announced() == []
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_configfs(guest, shells):
     guest.local()
     top = "/sys/kernel/config/rdma_cm"
@@ -361,7 +362,7 @@ def test_loopback(guest, shells, ours):
     assert client.routed("::1", PORT).establish(server)["peer"] == "fe80::ff:fe00:1"
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_different_link_mtus(guest, shells, ours):
     a, b = guest.pair(mtu=9000)
     b.run(f"ip link set {b.netdev} mtu 1500")
