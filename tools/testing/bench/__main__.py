@@ -11,12 +11,12 @@ from pathlib import Path
 
 from harness import TOP, C, Guest, Machine, linked_guests
 
-from . import loss, native, plot, speed
+from . import c_peer, loss, native, plot, speed
 from .plot import Figures
 from .row import Row, Setting, Stalled
 from .tools import warm_up
 
-ROWS = speed.ROWS + loss.ROWS
+ROWS = speed.ROWS + loss.ROWS + c_peer.ROWS
 RUNS = 5
 
 

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The transport on bad links. Counted time makes the figures repeat on any host."""
+
+from dataclasses import replace
+
+import pytest
+from bench import loss
+from bench.tools import many_qps, warm_up
+from harness import COUNTED, DEBUG, RUST, runs_on, soak, traffic
+
+LOSSY = "rate 200mbit delay 500us loss 1% seed 1"
+SWITCHES = "selective_repeat early_probes congestion_control ecn split_reads pace_responses"
+PLAIN = replace(COUNTED, append=" ".join(f"rdma_rxe.{name}=0" for name in SWITCHES.split()))
+# Bytes of payload a second at 200 Mbit/s.
+CAPACITY = 25e6 * loss.PAYLOAD_SHARE
+
+each_verb = pytest.mark.parametrize("verb", ["write", "read"])
+
+
+def stream(guest, netem, arguments):
+    """Returns the bytes a second, and the counters of both ends added up."""
+    warm_up(guest)
+    a, b = guest.pair(netem=netem)
+    rate, _ = many_qps(guest, arguments)
+    loss.check_single_frames(guest)
+    near, far = a.counters(), b.counters()
+    return rate, {name: near[name] + far[name] for name in near}
+
+
+@runs_on(COUNTED)
+@each_verb
+def test_random_loss_costs_little(guest, verb):
+    rate, counters = stream(guest, LOSSY, f"{verb} 1 65536 16 14 0.5")
+    assert rate >= 0.8 * CAPACITY
+    assert counters["selective_repairs"] > 50 and counters["out_of_order_pkts"] > 0
+    assert 0 < counters["resent_pkts"] < 0.1 * counters["sent_pkts"]
+
+
+@runs_on(PLAIN)
+@each_verb
+def test_loss_is_survived_with_the_switches_off(guest, verb):
+    rate, counters = stream(guest, LOSSY, f"{verb} 1 65536 4 12 0.3")
+    assert rate > 0 and counters["completer_retry_err"] > 0
+    assert [counters[name] for name in ("selective_repairs", "early_probes", "window_cuts")] == [
+        0
+    ] * 3
+
+
+@runs_on(COUNTED)
+@pytest.mark.parametrize(
+    ("netem", "size", "at_senders"),
+    [("delay 2ms 2ms duplicate 2%", 30000, False), ("rate 20mbit limit 10", 60000, True)],
+    ids=["reordering", "short-queue"],
+)
+def test_rping_keeps_going(guest, netem, size, at_senders):
+    warm_up(guest)
+    assert loss.ten_rounds(netem, size, at_senders, guest) <= 5
+
+
+@runs_on(RUST, DEBUG)
+def test_every_opcode_survives_loss_reordering_and_duplication(guest):
+    a, b = guest.pair(netem="delay 1ms 1ms loss 2% duplicate 2%")
+    guest.build("opcodes")
+    traffic.opcodes(a, b, 4, lossy=True)
+
+
+@runs_on(COUNTED)
+@each_verb
+def test_ecn_marks_shrink_the_window(guest, verb):
+    # With `ecn`, netem marks the frames that it would drop, if they are ECN-capable.
+    _, counters = stream(guest, "rate 200mbit loss 1% ecn", f"{verb} 1 65536 4 14 0.1")
+    assert counters["window_cuts"] > 0 and counters["out_of_order_pkts"] == 0
+    assert (counters["cnp_rcvd"] > 0) or verb == "read"
+
+
+@runs_on(soak(COUNTED))
+@each_verb
+def test_a_long_link_is_filled_without_a_resend(guest, verb):
+    rate, counters = stream(
+        guest, "rate 200mbit delay 20ms limit 100000", f"{verb} 1 1048576 8 18 10"
+    )
+    assert rate >= 0.9 * CAPACITY and counters["resent_pkts"] == 0
+
+
+@runs_on(soak(COUNTED))
+def test_a_short_queue_is_shared(guest):
+    warm_up(guest)
+    total, slowest = loss.sixteen_qps(guest)
+    assert total >= 85 and slowest >= 50
+    assert min(loss.beside_tcp(guest)) >= 25
+
+
+@runs_on(soak(COUNTED))
+def test_loss_adds_milliseconds_to_a_round_trip(guest):
+    warm_up(guest)
+    assert loss.slow_round_trip(guest) <= 20
