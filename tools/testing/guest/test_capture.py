@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Two independent decoders accept our frames."""
 
+import re
 import signal
 import subprocess
 
@@ -32,8 +33,10 @@ def capture(guest, version):
 
 def check_with_tshark(path):
     fields = "frame.len", "infiniband.bth.opcode", "_ws.malformed", "_ws.col.info"
-    # Short payloads would be taken for truncated RPC.
-    command = ["tshark", "-r", path, "--disable-protocol", "rpcordma", "-T", "fields"]
+    # Random payloads must not be taken for some upper protocol.
+    decoders = subprocess.check_output(["tshark", "-G", "heuristic-decodes"], text=True)
+    guesses = re.findall(r"^infiniband\.payload\t(?:\S+\t){3}(\S+)", decoders, re.MULTILINE)
+    command = ["tshark", "-r", path, "-Tfields", *(f"--disable-heuristic={x}" for x in guesses)]
     output = subprocess.check_output(command + [f"-e{field}" for field in fields], text=True)
     frames = [line.split("\t") for line in output.splitlines()[:-1]]
 

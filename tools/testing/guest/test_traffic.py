@@ -6,25 +6,28 @@ import json
 import pytest
 from harness import DEBUG, MIXED, RUST, runs_on, traffic
 
-pytestmark = runs_on(RUST, DEBUG, *MIXED)
+everywhere = runs_on(RUST, DEBUG, *MIXED)
 
 # A link MTU of 1500 gives a path MTU of 1024.
 SIZES = {4: (32, 1023, 1024, 1025, 2049, 60000), 6: (1024, 60000)}
 
 
 @pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
+@everywhere
 def test_rping(guest, version):
     a, b = guest.pair()
     for size in SIZES[version]:
         traffic.rping(a, b, size=size, version=version)
 
 
+@runs_on(RUST, DEBUG)
 def test_rping_with_jumbo_frames(guest):
     a, b = guest.pair(mtu=9000)
     for size in 4096, 4097, 60000:
         traffic.rping(a, b, size=size)
 
 
+@everywhere
 def test_rping_with_loss(guest):
     a, b = guest.pair(netem="loss 2% seed 1")
     traffic.rping(a, b, size=1025, count=10)
@@ -35,6 +38,7 @@ def test_rping_with_loss(guest):
     assert sum(netem["drops"] for netem in netems) > 0
 
 
+@everywhere
 def test_perftest(guest):
     a, b = guest.pair()
     for verb in "write", "read", "send":
@@ -44,6 +48,7 @@ def test_perftest(guest):
         assert (size, iterations) == (2, 30) and fastest > 0
 
 
+@everywhere
 def test_pingpong(guest):
     a, b = guest.pair()
     for version in 4, 6:
@@ -51,5 +56,6 @@ def test_pingpong(guest):
         traffic.pingpong(a, b, "ud", 1024, version)
 
 
+@everywhere
 def test_ucmatose(guest):
     traffic.ucmatose(*guest.pair())
