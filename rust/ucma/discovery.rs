@@ -33,7 +33,7 @@ unsafe impl Sync for Attribute {}
 
 static ABI_VERSION: Attribute = {
     let mut attribute: bindings::device_attribute = pin_init::zeroed();
-    attribute.attr.name = c"abi_version".as_ptr().cast();
+    attribute.attr.name = kernel::str::as_char_ptr_in_const_context(c"abi_version");
     attribute.attr.mode = 0o444;
     attribute.__bindgen_anon_1.show = Some(show_version);
     Attribute(Opaque::new(attribute))

@@ -23,7 +23,7 @@ const ANSWER_LIMIT: u32 = 32;
 /// With this many of the kernel's events unfetched, an id hears no more of the network.
 const NETWORK_LIMIT: u32 = 64;
 /// The most events that a program may have written to an id and not fetched.
-const WRITTEN_LIMIT: u32 = 65536;
+const WRITTEN_LIMIT: u32 = 4096;
 
 /// Why an event is queued, which decides what it counts against.
 #[derive(Default)]

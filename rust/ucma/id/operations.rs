@@ -192,8 +192,10 @@ impl<'a> Guard<'a> {
     /// Returns the attributes that take a QP to `state`.
     pub fn qp_attributes(&mut self, state: QpState) -> Result<Bytes<QpAttributes>> {
         let raw = self.attached()?;
-        let mut attributes = bindings::ib_qp_attr::default();
-        attributes.qp_state = state as u32;
+        let mut attributes = bindings::ib_qp_attr {
+            qp_state: state as u32,
+            ..Default::default()
+        };
         let mut mask = 0;
         // SAFETY: The id is live and has a device. Both results are valid for writes.
         to_result(unsafe { bindings::rdma_init_qp_attr(raw, &raw mut attributes, &raw mut mask) })?;
