@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0
+"""iWARP, through iw_cm and the kernel's own siw."""
+
+import json
+
+import pytest
+from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
+
+pytestmark = runs_on(
+    RUST, DEBUG, soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm"))
+)
+
+
+@pytest.fixture
+def hosts(guest):
+    guest.load_module("siw")
+    hosts = guest.pair(rxe=False)
+    for host in hosts:
+        host.run(f"rdma link add siw_{host.namespace} type siw netdev {host.netdev}")
+    return hosts
+
+
+def test_traffic(hosts):
+    for version in 4, 6:
+        traffic.rping(*hosts, size=5000, version=version)
+
+
+def test_refused(hosts):
+    a, b = hosts
+    a.spawn(f"rping -c -a {b.ipv4} -C 1 2>&1").expect("rdma_connect: Connection refused")
+
+
+def test_queries(guest, hosts):
+    a, _ = hosts
+    guest.build("ucma")
+    (device,) = json.loads(a.run("rdma -j dev show siw_a").stdout)
+    a.run(f"ucma device_index {a.ipv4} {device['ifindex']}")
+
+
+def test_removal_under_traffic(hosts):
+    a, b = hosts
+    server = b.serve(f"rping -s -a {b.ipv4} 2>&1", cm=traffic.RPING_PORT)
+    client = a.spawn(f"stdbuf -oL rping -c -a {b.ipv4} -v 2>&1 | sed -un '1p;/EVENT/p'")
+    client.expect("ping data")
+    removal = b.spawn("rdma link del siw_b")
+    server.expect("cma detected device removal")
+    # siw cannot take its verbs objects away from a program.
+    server.kill()
+    removal.wait()
+    client.expect("DISCONNECT EVENT")
