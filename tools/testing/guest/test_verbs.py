@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The device's features, and its answers to bad input. The cases are in programs/verbs."""
+
+import pytest
+from harness import DEBUG, RUST, Machine, runs_on, soak, verbs
+
+PACKETS = Machine(append="rdma_rxe.local_shortcut=0")
+
+TOPICS = [
+    "states",
+    "messages",
+    "queues",
+    "windows",
+    "regions",
+    "paging",
+    "multicast",
+    "errors",
+    "limits",
+    "counters",
+]
+C_COUNTERS = """
+    sent_pkts rcvd_pkts duplicate_request out_of_seq_request rcvd_rnr_err send_rnr_err
+    rcvd_seq_err ack_deferred retry_exceeded_err retry_rnr_exceeded_err completer_retry_err
+    send_err link_downed rdma_sends rdma_recvs sent_bytes rcvd_bytes
+"""
+
+
+@runs_on(RUST, DEBUG)
+def test_between_devices(guest):
+    verbs.check(guest, verbs.devices(*guest.pair()), " ".join(TOPICS))
+
+
+@runs_on(RUST, soak(PACKETS), soak(DEBUG))
+def test_within_a_device(guest):
+    verbs.check(guest, verbs.devices(guest.local(), guest), " ".join(TOPICS))
+
+
+@runs_on(RUST, soak(DEBUG))
+def test_ipv6(guest):
+    between = verbs.devices(*guest.pair(), version=6)
+    verbs.check(guest, between, "multicast messages malformed")
+
+
+@runs_on(RUST, DEBUG)
+def test_kernel_consumer(guest):
+    guest.pair()
+    guest.load_module("verbs_consumer", "a=rxe_a b=rxe_b")
+    guest.run("rmmod verbs_consumer")
+    guest.load_module("verbs_consumer", "a=rxe_a b=rxe_a")
+
+
+def test_counters_have_the_names_of_c(guest):
+    assert set(C_COUNTERS.split()) <= set(guest.local().counters())
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("far", ["rxe_a", "rxe_b"])
+def test_longest_message_and_deepest_queues(guest, far):
+    guest.pair()
+    verbs.check(guest, f"rxe_a:1 {far}:1", "2 huge limits.qp_capacity", timeout=1200)
