@@ -130,13 +130,13 @@ def remove_under_traffic(guest, removal, delay=0.0):
     verbs.finish(traffic)
 
 
-@runs_on(DEBUG, soak(RUST))
+@runs_on(RUST, soak(DEBUG))
 @pytest.mark.parametrize("removal", REMOVALS)
 def test_removal_under_traffic(guest, removal):
     remove_under_traffic(guest, removal)
 
 
-@runs_on(DEBUG, soak(RUST))
+@runs_on(RUST, DEBUG)
 def test_unload_while_netem_holds_packets(guest):
     a, b = guest.pair()
     traffic = verbs.start(guest, "until_removal")

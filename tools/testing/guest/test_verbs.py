@@ -25,7 +25,7 @@ C_COUNTERS = """
 """
 
 
-@runs_on(RUST, DEBUG)
+@runs_on(RUST, soak(DEBUG))
 def test_between_devices(guest):
     verbs.check(guest, verbs.devices(*guest.pair()), " ".join(TOPICS))
 
@@ -41,7 +41,7 @@ def test_ipv6(guest):
     verbs.check(guest, between, "multicast messages malformed")
 
 
-@runs_on(RUST, DEBUG)
+@runs_on(soak(RUST), DEBUG)
 def test_kernel_consumer(guest):
     guest.pair()
     guest.load_module("verbs_consumer", "a=rxe_a b=rxe_b")

@@ -17,23 +17,22 @@ ALLOW_FAULTS = """
 """
 
 
-def fail_allocations(guest):
+def fail_allocations(guest, cases):
     guest.run(ALLOW_FAULTS)
-    guest.run(f"{guest.build('verbs')} {verbs.PAIR} allocation", timeout=600)
+    guest.run(f"{guest.build('verbs')} {verbs.PAIR} {cases}", timeout=600)
     guest.run("ip link del spare")
 
 
 @runs_on(DEBUG)
-@pytest.mark.parametrize("path", PATHS)
-def test_rewritten_queues_and_teardown_races(guest, path):
+def test_rewritten_queues_and_teardown_races(guest):
     guest.pair()
-    verbs.check(guest, PATHS[path], "scribble races")
+    verbs.check(guest, verbs.PAIR, "scribble.rc races.destroy races.deregister")
 
 
 @runs_on(DEBUG)
 def test_allocation_failures(guest):
     guest.pair()
-    fail_allocations(guest)
+    fail_allocations(guest, "allocation.objects allocation.changes allocation.groups")
 
 
 @pytest.mark.soak
@@ -54,7 +53,7 @@ def test_many_malformed_packets(guest):
 def test_nothing_leaks(boot):
     guest = boot(LEAK_CHECKED)
     guest.pair()
-    fail_allocations(guest)
+    fail_allocations(guest, "allocation")
     for between in PATHS.values():
         verbs.check(guest, between, f"{FEATURES} scribble races", timeout=1200)
     verbs.check(guest, "rxe_a:2 rxe_b:2", "malformed multicast")
