@@ -5,7 +5,7 @@
 //! After each input (a call of the consumer, [`Machine::receive`] or [`Machine::wake`]) the driver
 //!
 //! 1. sends what [`Machine::poll_send`] returns,
-//! 2. meets the [`Machine::demand`] for a place in a lane, and with one calls [`Machine::take_turn`],
+//! 2. meets the [`Machine::demand`] for a place, and with one calls [`Machine::take_turn`],
 //! 3. gives up the keys that are no longer among [`Machine::keys`], and
 //! 4. sets its timer to [`Machine::wake_at`].
 //!

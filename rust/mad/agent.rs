@@ -241,7 +241,7 @@ impl<T: Receiver> Drop for Agent<T> {
 
 /// # Invariants
 ///
-/// The pointer is a send buffer that this value owns, together with its address handle if it has one.
+/// The pointer is a send buffer that this value owns, together with any address handle in it.
 struct SendBuffer(*mut bindings::ib_mad_send_buf);
 
 impl Drop for SendBuffer {

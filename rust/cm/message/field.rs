@@ -90,7 +90,10 @@ macro_rules! layouts {
     ($(
         $(#[$doc:meta])*
         $name:ident {
-            $($(#[$field_doc:meta])* $field:ident: $type:ty = ($byte:expr, $bit:expr, $width:expr),)*
+            $(
+                $(#[$field_doc:meta])*
+                $field:ident: $type:ty = ($byte:expr, $bit:expr, $width:expr),
+            )*
         }
     )*) => {$(
         $(#[$doc])*

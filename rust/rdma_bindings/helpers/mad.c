@@ -35,7 +35,7 @@ void rdma_helper_trace_icm_reject(u32 local_id, bool sent, u16 reason)
 	trace_icm_reject(local_id, sent, reason);
 }
 
-/* bindgen misplaces these two bit fields: C starts a new word for the first, and bindgen does not. */
+/* bindgen misplaces these two bit fields: unlike C, it starts no new word for the first. */
 void rdma_helper_ib_cm_req_set_rnr_retry_count(struct ib_cm_req_event_param *req, u8 count)
 {
 	req->rnr_retry_count = count;
