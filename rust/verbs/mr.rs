@@ -166,7 +166,6 @@ unsafe extern "C" fn register_user<P: Provider>(
 /// # Safety
 ///
 /// Only `ib_uverbs` may call this, as `rereg_user_mr` of a device of `P`.
-#[expect(clippy::too_many_arguments)]
 unsafe extern "C" fn change<P: Provider>(
     mr: *mut bindings::ib_mr,
     flags: c_int,

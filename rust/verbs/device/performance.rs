@@ -119,7 +119,6 @@ fn long_counters(traffic: &Traffic) -> bindings::ib_pma_portcounters_ext {
 /// # Safety
 ///
 /// Only `ib_core` may call this, as `process_mad` of a device of `P`.
-#[expect(clippy::too_many_arguments)]
 unsafe extern "C" fn answer<P: Provider>(
     device: *mut bindings::ib_device,
     _: c_int,

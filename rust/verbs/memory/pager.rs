@@ -327,10 +327,10 @@ impl Pager {
                 &*range,
             )
         };
-        // SAFETY: This is the callback, and it holds the lock that `mirror_pages` checks under.
-        mirror
-            .groups
-            .write(|_| unsafe { bindings::mmu_interval_set_seq(notifier, sequence) });
+        mirror.groups.write(|_| {
+            // SAFETY: This is the callback, and it holds the lock that `mirror_pages` checks under.
+            unsafe { bindings::mmu_interval_set_seq(notifier, sequence) }
+        });
         mirror.forget(range.start >> PAGE_SHIFT..range.end.div_ceil(PAGE_SIZE));
         true
     }
