@@ -45,7 +45,7 @@ impl Completion {
 
     /// Sleeps until the completion is signalled.
     #[inline]
-    pub fn wait(&self) {
+    pub fn wait_for_completion(&self) {
         // SAFETY: `inner` is initialised by the type invariant.
         unsafe { bindings::wait_for_completion(self.inner.get()) };
     }
@@ -53,7 +53,7 @@ impl Completion {
     /// Sleeps for at most `timeout`, and returns whether the completion was signalled.
     #[inline]
     #[must_use]
-    pub fn wait_timeout(&self, timeout: Jiffies) -> bool {
+    pub fn wait_for_completion_timeout(&self, timeout: Jiffies) -> bool {
         // The scheduler takes a signed value and complains about a negative one.
         let timeout = timeout.min(isize::MAX as Jiffies);
         // SAFETY: `inner` is initialised by the type invariant.

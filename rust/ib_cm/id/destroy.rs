@@ -78,7 +78,7 @@ impl Id {
             interval => interval,
         };
         let timeout = msecs_to_jiffies(interval.try_into().unwrap_or(u32::MAX));
-        while !self.released.wait_timeout(timeout) {
+        while !self.released.wait_for_completion_timeout(timeout) {
             ratelimited!(pr_err!(
                 "id {} in state {state:?} is still in use after {interval} ms; waiting on\n",
                 self.public.local_id()
