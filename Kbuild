@@ -38,6 +38,7 @@ rustflags-y += $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable 
 	unimplemented indexing_slicing)
 
 modules := rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe
+obj-m += $(addsuffix .o,$(modules))
 
 include $(src)/scripts/Makefile.crates
 include $(src)/scripts/Makefile.bindgen
