@@ -84,7 +84,7 @@ impl Block {
         unsafe { core::slice::from_raw_parts_mut(self.start.add(self.used), self.size - self.used) }
     }
 
-    /// Gives away the first `len` free bytes: returns a new page reference, their offset and length.
+    /// Gives away the first `len` free bytes: returns a page reference, their offset and length.
     pub(crate) fn give(&mut self, len: usize) -> (*mut bindings::page, usize, usize) {
         let (offset, len) = (self.used, len.min(self.size - self.used));
         // INVARIANT: `used` stays within the block, and moves past the bytes.

@@ -2,8 +2,8 @@
 
 //! A UDP port whose datagrams are received in softirq context, a batch at a time.
 //!
-//! The stack splits batches for any socket with an encapsulation handler. So this is a plain socket,
-//! which is drained as soon as it has data.
+//! The stack splits batches for any socket with an encapsulation handler. So this is a plain
+//! socket, which is drained as soon as it has data.
 //!
 //! C header: [`include/net/udp.h`](srctree/include/net/udp.h)
 

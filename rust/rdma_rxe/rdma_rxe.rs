@@ -50,7 +50,7 @@ module! {
         },
         batching: u8 {
             default: 1,
-            description: "Send runs of packets as one buffer: 0 never, 1 on veth, 2 on every device",
+            description: "Send runs of packets as one buffer: 0 never, 1 on veth, 2 always",
         },
         selective_repeat: bool {
             default: true,

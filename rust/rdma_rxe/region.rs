@@ -100,7 +100,10 @@ impl Region {
             windows: 0,
         };
         let this = Arc::pin_init(
-            pin_init!(Self { destroyed: AtomicFlag::new(false), state <- new_rwlock!(state, "Region::state") }),
+            pin_init!(Self {
+                destroyed: AtomicFlag::new(false),
+                state <- new_rwlock!(state, "Region::state"),
+            }),
             GFP_KERNEL_ACCOUNT,
         )?;
         reservation.publish(this.clone());

@@ -132,7 +132,7 @@ pub struct OpenFile<T> {
 impl<T: Operations> OpenFile<T> {
     /// Looks up `fd`, which must belong to the same device as the file that `caller` describes.
     ///
-    /// Fails with [`ENOENT`] if `fd` is not open, and with [`EINVAL`] if it is another kind of file.
+    /// Fails with [`ENOENT`] if `fd` is not open, and [`EINVAL`] if it is another kind of file.
     pub fn get(fd: u32, caller: &Caller<'_, T>) -> Result<Self> {
         let file = LocalFile::fget(fd).map_err(|_| ENOENT)?;
         // SAFETY: Both files are open, so their operations are constant.
@@ -249,7 +249,7 @@ impl<T: Operations> Table<T> {
 
     /// # Safety
     ///
-    /// `file` was opened by [`Self::open`] and stays open during the call. `table` is null or valid.
+    /// `file` was opened by [`Self::open`] and stays open for the call. `table` is null or valid.
     unsafe extern "C" fn poll(
         file: *mut bindings::file,
         table: *mut bindings::poll_table_struct,

@@ -89,7 +89,7 @@ impl CqEvents {
     #[inline]
     pub fn completed(&self) {
         if let Some(cq) = *self.target.lock() {
-            // SAFETY: The CQ is valid while the lock is held, and these are the handler's arguments.
+            // SAFETY: The CQ is valid under the lock, and these are the handler's arguments.
             unsafe {
                 if let Some(handler) = (*cq.as_ptr()).comp_handler {
                     handler(cq.as_ptr(), (*cq.as_ptr()).cq_context);

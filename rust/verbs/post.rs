@@ -82,7 +82,7 @@ impl ReceiveList<'_> {
         from_result(|| report(post(&mut list), list.next).map(|()| 0))
     }
 
-    /// Moves the requests into `ring`, up to one that has more than `sges` buffers or finds no room.
+    /// Moves the requests into `ring`, up to one with more than `sges` buffers or without room.
     pub fn move_to(&mut self, ring: &mut Producer, sges: u32) -> Result {
         // SAFETY: The list is valid by the type invariant.
         while let Some(request) = unsafe { self.next.as_ref() } {

@@ -2,9 +2,9 @@
 
 //! The RoCEv2 packet format.
 //!
-//! [`Header::parse`] is the only parser of transport headers and [`Header::encode`] the only builder.
-//! Neither panics, whatever it is given.
-//! [`ip`] has the headers around them, and [`icrc`] the checksum.
+//! [`Header::parse`] is the only parser of transport headers and [`Header::encode`] the only
+//! builder. Neither panics, whatever it is given. [`ip`] has the headers around them, and [`icrc`]
+//! the checksum.
 
 // Kbuild sets `no_std` as well.
 #![allow(unused_attributes, clippy::duplicated_attributes)]

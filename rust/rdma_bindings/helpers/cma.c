@@ -10,7 +10,7 @@
 #include <trace/events/rdma_cma.h>
 
 /* The components that queries to the subnet administrator name, in host byte order. */
-#define CMA_COMPONENTS(name, mask) static const u64 RDMA_CONST_CMA_##name = __constant_be64_to_cpu(mask)
+#define CMA_COMPONENTS(name, mask) static const u64 RDMA_CONST_CMA_##name = be64_to_cpu(mask)
 
 CMA_COMPONENTS(PATH_ENDS, IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_PKEY |
 	       IB_SA_PATH_REC_SERVICE_ID | IB_SA_PATH_REC_REVERSIBLE | IB_SA_PATH_REC_NUMB_PATH);

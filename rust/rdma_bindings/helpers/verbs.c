@@ -9,7 +9,8 @@
 #include <rdma/ib_umem.h>
 #include <rdma/uverbs_ioctl.h>
 
-static const gfp_t RDMA_CONST_GFP_ZEROED_OR_REFUSED = __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
+static const gfp_t RDMA_CONST_GFP_ZEROED_OR_REFUSED =
+	__GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL;
 static const u16 RDMA_CONST_PMA_CLASS_PORT_INFO = be16_to_cpu(IB_PMA_CLASS_PORT_INFO);
 static const u16 RDMA_CONST_PMA_PORT_COUNTERS = be16_to_cpu(IB_PMA_PORT_COUNTERS);
 static const u16 RDMA_CONST_PMA_PORT_COUNTERS_EXT = be16_to_cpu(IB_PMA_PORT_COUNTERS_EXT);

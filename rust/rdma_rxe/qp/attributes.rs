@@ -110,7 +110,7 @@ impl Qp {
     }
 
     pub(super) fn change_attributes(&self, change: &Modification<'_>) -> Result {
-        // C rxe rounds its own limit up to a power of two, so a peer may have that many outstanding.
+        // C rxe rounds its own limit up to a power of two, so a peer may send that many.
         let room = |count: u8| usize::from(count).next_power_of_two();
         let replies = change
             .max_dest_rd_atomic()

@@ -47,7 +47,10 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub(super) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            arrivals <- new_bh_lock!(Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?, "Inbox"),
+            arrivals <- new_bh_lock!(
+                Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?,
+                "Inbox",
+            ),
         })
     }
 

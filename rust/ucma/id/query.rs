@@ -47,7 +47,7 @@ const DEFAULT_PKEY: u16 = 0xffff;
 ///
 /// # Invariants
 ///
-/// `raw` is the id of a [`Guard`] that is borrowed for `'a`, and this object holds its handler lock.
+/// `raw` is the id of a [`Guard`] that is borrowed for `'a`, and `self` holds its handler lock.
 pub struct Quiet<'a> {
     raw: *mut bindings::rdma_cm_id,
     _guard: PhantomData<&'a mut ()>,
@@ -232,7 +232,7 @@ impl<'a> Quiet<'a> {
 
 impl Drop for Quiet<'_> {
     fn drop(&mut self) {
-        // SAFETY: The lock is held by the type invariant, and by this thread: `Quiet` is not `Send`.
+        // SAFETY: The lock is held by the type invariant, by this thread: `Quiet` is not `Send`.
         unsafe { bindings::rdma_unlock_handler(self.raw) };
     }
 }
