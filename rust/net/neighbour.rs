@@ -33,7 +33,7 @@ pub trait Handler: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// `block` is on the notifier chain, and calls [`Self::notify`].
+/// `block` is on the notifier chain, and calls `Self::notify`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Handler> {
     handler: T,

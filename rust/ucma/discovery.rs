@@ -69,7 +69,7 @@ unsafe extern "C" fn describe(info: *mut bindings::ib_client_nl_info) -> c_int {
 ///
 /// # Invariants
 ///
-/// `client` is registered, and [`DEVICE`] points to `device`, which has [`ABI_VERSION`].
+/// `client` is registered, and `DEVICE` points to `device`, which has `ABI_VERSION`.
 pub struct Registration {
     client: Pin<KBox<Opaque<bindings::ib_client>>>,
     device: ARef<Device>,

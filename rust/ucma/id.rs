@@ -72,8 +72,8 @@ enum State {
 ///
 /// # Invariants
 ///
-/// * `state` is as its variants say. The handler of a live id is [`Self::on_event`].
-/// * `unplug` is initialised to run [`Self::on_unplug`]. Only the handler queues it.
+/// * `state` is as its variants say. The handler of a live id is `Self::on_event`.
+/// * `unplug` is initialised to run `Self::on_unplug`. Only the handler queues it.
 #[pin_data]
 pub struct Id<T> {
     #[pin]
@@ -227,7 +227,7 @@ impl<T> Deref for Id<T> {
 ///
 /// # Invariants
 ///
-/// It exists only during [`Id<T>::on_event`] for the id inside. Taking that id out tells the
+/// It exists only during `Id<T>::on_event` for the id inside. Taking that id out tells the
 /// callback to leave it alive.
 pub struct Request<'a, T>(
     &'a mut Option<NonNull<bindings::rdma_cm_id>>,

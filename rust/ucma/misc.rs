@@ -67,7 +67,7 @@ pub struct Options {
 ///
 /// # Invariants
 ///
-/// `inner` is a registered misc device with the operations [`Table<T>::OPERATIONS`].
+/// `inner` is a registered misc device with the operations `Table<T>::OPERATIONS`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Operations> {
     shared: T::Shared,
@@ -123,7 +123,7 @@ impl<T: Operations> PinnedDrop for Registration<T> {
 ///
 /// # Invariants
 ///
-/// `file` was opened by [`Table<T>::open`].
+/// `file` was opened by `Table<T>::open`.
 pub struct OpenFile<T> {
     file: ARef<LocalFile>,
     _state: PhantomData<T>,
@@ -158,7 +158,7 @@ impl<T: Operations> OpenFile<T> {
 ///
 /// # Invariants
 ///
-/// `file` was opened by [`Table<T>::open`], and `state` is its state.
+/// `file` was opened by `Table<T>::open`, and `state` is its state.
 pub struct Caller<'a, T> {
     file: &'a LocalFile,
     state: ArcBorrow<'a, T>,

@@ -27,7 +27,7 @@ static DRIVER: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
 ///
 /// # Invariants
 ///
-/// `ops` is registered, and [`DRIVER`] points to `driver`.
+/// `ops` is registered, and `DRIVER` points to `driver`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<P: Provider> {
     driver: Arc<P::Driver>,
