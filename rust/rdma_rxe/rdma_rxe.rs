@@ -36,6 +36,7 @@ mod window;
 
 use driver::Driver;
 use kernel::prelude::*;
+use net::notifier;
 
 module! {
     type: Rxe,
@@ -85,7 +86,7 @@ struct Rxe {
     #[pin]
     _link: verbs::Registration<device::Device>,
     #[pin]
-    _notifier: net::notifier::Registration<driver::Owner>,
+    _notifier: notifier::Registration<driver::Owner>,
 }
 
 impl kernel::InPlaceModule for Rxe {
@@ -93,7 +94,7 @@ impl kernel::InPlaceModule for Rxe {
         pin_init::pin_init_scope(|| {
             let driver = Driver::new()?;
             Ok(try_pin_init!(Self {
-                _notifier <- net::notifier::Registration::new(driver::Owner(driver.clone())),
+                _notifier <- notifier::Registration::new(driver::Owner(driver.clone())),
                 _link <- verbs::Registration::new(driver),
             }))
         })
