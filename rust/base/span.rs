@@ -14,6 +14,36 @@ use core::{
 };
 use kernel::sync::atomic::Atomic;
 
+/// Like [`ptr::copy_nonoverlapping`].
+///
+/// On x86-64 processors without fast short `rep movsb`, the kernel's `memcpy` is a loop of moves.
+/// Long copies use `rep movsq` instead, as the kernel's own copies to and from programs do there.
+///
+/// # Safety
+///
+/// `from` must be readable and `to` writable for `len` bytes, and they must not overlap.
+#[inline]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // KASAN does not see into assembly.
+    #[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
+    if len >= 512 {
+        // SAFETY: The caller guarantees the ranges. The last word, which may overlap the one before
+        // it, covers the bytes that are left over.
+        return unsafe {
+            core::arch::asm!(
+                "rep movsq",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") len / 8 => _,
+                options(nostack, preserves_flags),
+            );
+            ptr::copy_nonoverlapping(from.add(len - 8), to.add(len - 8), 8);
+        };
+    }
+    // SAFETY: The caller guarantees the same.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) };
+}
+
 /// Shared bytes that can be read.
 ///
 /// # Invariants
@@ -77,7 +107,7 @@ impl Span<'_> {
     pub fn drain_into(&mut self, to: &mut [u8]) -> usize {
         let head = self.take(to.len());
         // SAFETY: `head` is readable and no longer than `to`, which is exclusive and so apart.
-        unsafe { ptr::copy_nonoverlapping(head.start, to.as_mut_ptr(), head.len) };
+        unsafe { copy(head.start, to.as_mut_ptr(), head.len) };
         // Later uses must see the copy, never the shared bytes a second time.
         compiler_fence(Ordering::SeqCst);
         head.len
@@ -139,7 +169,7 @@ impl<'a> SpanMut<'a> {
             if overlap {
                 ptr::copy(from.start, to.start.cast_mut(), to.len);
             } else {
-                ptr::copy_nonoverlapping(from.start, to.start.cast_mut(), to.len);
+                copy(from.start, to.start.cast_mut(), to.len);
             }
         }
     }
