@@ -15,6 +15,7 @@ use rdma_bindings as bindings;
 /// - It has no fragment list, and its bytes can be read and do not change.
 pub struct Datagrams {
     skb: Skb,
+    segment_len: usize,
 }
 
 impl Datagrams {
@@ -22,7 +23,12 @@ impl Datagrams {
     ///
     /// The type invariants must hold for `skb`.
     pub(crate) unsafe fn from_stable(skb: Skb) -> Self {
-        Self { skb }
+        // SAFETY: The buffer is valid.
+        let segment_len = match unsafe { (*skb.shared_info()).gso_size } {
+            0 => skb.len(),
+            len => len.into(),
+        };
+        Self { skb, segment_len }
     }
 
     /// Copies the bytes together if they are not stable or not in plain fragments.
@@ -38,8 +44,43 @@ impl Datagrams {
             bindings::skb_frags_readable(skb.as_raw())
                 && (plain || bindings::skb_linearize(skb.as_raw()) == 0)
         };
-        // INVARIANT: UDP has pulled the headers, and the rest was checked above.
-        stable.then_some(Self { skb })
+        if !stable {
+            skb.discard(bindings::skb_drop_reason_SKB_DROP_REASON_NOMEM);
+            return None;
+        }
+        // SAFETY: UDP has pulled the headers, and the rest was checked above.
+        Some(unsafe { Self::from_stable(skb) })
+    }
+
+    /// Drops datagrams that nobody takes on their device, as the stack does for a closed port.
+    pub fn refuse(self) {
+        self.skb
+            .discard(bindings::skb_drop_reason_SKB_DROP_REASON_NO_SOCKET);
+    }
+
+    /// Makes `next`, a single datagram, the last of the batch, or gives it back. Its headers are lost.
+    #[inline]
+    pub fn append(&mut self, next: Self) -> Result<(), Self> {
+        if self.bytes().checked_rem(self.segment_len) != Some(0)
+            || !(1..=self.segment_len).contains(&next.bytes())
+        {
+            return Err(next);
+        }
+        let (mut stolen, mut growth) = (false, 0);
+        // SAFETY: Both buffers are exclusive. If `next` has been emptied, this is how it is freed.
+        // INVARIANT: Only the stable bytes of `next` are added, as linear data or as fragments.
+        unsafe {
+            if !bindings::skb_try_coalesce(
+                self.skb.as_raw(),
+                next.skb.as_raw(),
+                &mut stolen,
+                &mut growth,
+            ) {
+                return Err(next);
+            }
+            bindings::kfree_skb_partial(next.skb.into_raw(), stolen);
+        }
+        Ok(())
     }
 
     /// Returns the index of the device that they came in on, or zero if there is none.
@@ -49,7 +90,7 @@ impl Datagrams {
         unsafe { bindings::skb_iif(self.skb.as_raw()) }
     }
 
-    /// Returns the IP and UDP headers. Their lengths are those of the whole batch.
+    /// Returns the IP and UDP headers. Their length fields need not be those of one datagram.
     #[inline]
     pub fn headers(&self) -> &[u8] {
         // SAFETY: By the type invariant, they lie between these two pointers.
@@ -69,11 +110,7 @@ impl Datagrams {
     /// Returns the length of each payload. The last may be shorter.
     #[inline]
     pub fn segment_len(&self) -> usize {
-        // SAFETY: The buffer is valid.
-        match unsafe { (*self.skb.shared_info()).gso_size } {
-            0 => self.bytes(),
-            len => len.into(),
-        }
+        self.segment_len
     }
 
     /// Returns the number of datagrams.
@@ -139,7 +176,10 @@ impl<'a> Reader<'a> {
     /// Moves on by `len` bytes, or to the end.
     #[inline]
     pub fn skip(&mut self, len: usize) {
-        self.read(len, |_| ());
+        match self.piece.get(len..) {
+            Some(rest) => self.piece = rest,
+            None => self.read(len, |_| ()),
+        }
     }
 
     /// Returns the next `len` bytes without moving on. They are copied into `scratch` if they are

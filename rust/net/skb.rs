@@ -41,6 +41,13 @@ impl Skb {
         ManuallyDrop::new(self).as_raw()
     }
 
+    /// Frees the buffer, and gives the `skb:kfree_skb` tracepoint the reason.
+    #[cold]
+    pub(crate) fn discard(self, reason: bindings::skb_drop_reason) {
+        // SAFETY: `self` gives up its reference, and the socket is optional.
+        unsafe { bindings::sk_skb_reason_drop(core::ptr::null_mut(), self.into_raw(), reason) };
+    }
+
     #[inline]
     pub(crate) fn shared_info(&self) -> *mut bindings::skb_shared_info {
         // SAFETY: The buffer is valid by the type invariant.

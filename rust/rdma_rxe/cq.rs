@@ -33,6 +33,15 @@ enum Entries {
     Kernel(Deque<Completion, KVmalloc>),
 }
 
+impl Entries {
+    fn waiting(&self) -> u32 {
+        match self {
+            Self::User(ring, _) => ring.waiting(),
+            Self::Kernel(entries) => entries.len() as u32,
+        }
+    }
+}
+
 struct State {
     entries: Entries,
     notify: Notify,
@@ -51,6 +60,10 @@ pub(crate) struct CompletionQueue {
 }
 
 impl CompletionQueue {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state.lock().entries.waiting() == 0
+    }
+
     /// Adds `completion`, and tells the consumer if it asked for that.
     pub(crate) fn push(&self, completion: &Completion, solicited: bool) -> Result<(), Overflow> {
         let mut state = self.state.lock();
@@ -139,9 +152,6 @@ impl Operations for CompletionQueue {
     fn arm(&self, notify: Notify) -> u32 {
         let mut state = self.state.lock();
         state.notify = state.notify.max(notify);
-        match &state.entries {
-            Entries::User(ring, _) => ring.waiting(),
-            Entries::Kernel(entries) => entries.len() as u32,
-        }
+        state.entries.waiting()
     }
 }

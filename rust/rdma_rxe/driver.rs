@@ -57,6 +57,8 @@ impl Listener {
 pub(crate) struct Driver {
     /// Continues what was too long, or came in the wrong context, to be done on the spot.
     pub(crate) workers: OwnedQueue,
+    /// Takes in a burst of frames once all of it has arrived.
+    pub(crate) softirqs: OwnedQueue,
     #[pin]
     listeners: Mutex<KVec<Listener>>,
 }
@@ -66,6 +68,7 @@ impl Driver {
         let this = try_pin_init!(Self {
             // Block devices and file systems write back through these QPs.
             workers: OwnedQueue::new(c"rdma_rxe", Kind::Reclaim)?,
+            softirqs: OwnedQueue::new(c"rdma_rxe_rx", Kind::BottomHalf)?,
             listeners <- new_mutex!(KVec::new()),
         });
         Arc::pin_init(this, GFP_KERNEL)
@@ -134,6 +137,7 @@ impl Handler for Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         // Left-over work must not hold the last reference to its own queue.
+        self.0.softirqs.flush();
         self.0.workers.flush();
     }
 }

@@ -33,9 +33,17 @@ use wire::{
     Qpn, //
 };
 
+/// A single frame of this length is likely to be one of many, and waits for the others.
+const BULK: usize = 1024;
+
+/// So many arrivals make a turn worth while.
+const BURST: usize = 8;
+
 /// Those who have packets to look at.
 enum Recipients {
     One(Arc<Qp>),
+    /// More frames are likely to follow at once.
+    Later(Arc<Qp>),
     Group(Arc<Members>),
 }
 
@@ -81,26 +89,34 @@ impl Endpoint {
     fn sort(&self, queue: &Queue) -> Option<Recipients> {
         let devices = self.devices.lock();
         let datagrams = queue.pop()?.ok()?;
-        let interface = datagrams.interface();
-        let (device, vlan) = match devices
-            .iter()
-            .find(|device| device.parent.index() == interface)
-        {
-            Some(device) => (device, None),
-            None => {
-                let upper = queue.device(interface)?;
-                let parent = upper.vlan_parent()?;
-                (
-                    devices.iter().find(|device| *device.parent == *parent)?,
-                    upper.vlan_id(),
-                )
-            }
+        let Some((device, vlan)) = device_for(&devices, queue, datagrams.interface()) else {
+            datagrams.refuse();
+            return None;
         };
         let count = datagrams.count();
-        deliver(device, Packets { datagrams, vlan })
+        deliver(device, datagrams, vlan)
             .inspect_err(|&reason| device.counters.add(reason, count))
             .ok()
     }
+}
+
+/// Returns the device that serves `interface`, and the VLAN if that is not its parent.
+#[inline]
+fn device_for<'a>(
+    devices: &'a [Arc<Device>],
+    queue: &Queue,
+    interface: i32,
+) -> Option<(&'a Device, Option<u16>)> {
+    if let Some(device) = devices
+        .iter()
+        .find(|device| device.parent.index() == interface)
+    {
+        return Some((device, None));
+    }
+    let upper = queue.device(interface)?;
+    let parent = upper.vlan_parent()?;
+    let device = devices.iter().find(|device| *device.parent == *parent)?;
+    Some((device, upper.vlan_id()))
 }
 
 /// Returns the QP that the first packet is for. Any packet for another is dropped there.
@@ -109,16 +125,34 @@ fn destination(datagrams: &Datagrams) -> Option<Qpn> {
     wire::Header::destination(datagrams.reader().prefix(wire::BTH_LEN, &mut scratch))
 }
 
-fn deliver(device: &Device, packets: Packets) -> Result<Recipients, Counter> {
-    let qpn = destination(&packets.datagrams).ok_or(Counter::DropMalformed)?;
+fn deliver(
+    device: &Device,
+    datagrams: Datagrams,
+    vlan: Option<u16>,
+) -> Result<Recipients, Counter> {
+    let qpn = destination(&datagrams).ok_or(Counter::DropMalformed)?;
+    let envelope = Envelope::parse(datagrams.headers()).ok_or(Counter::DropMalformed)?;
+    let bulk_frame = datagrams.bytes() >= BULK && datagrams.bytes() == datagrams.segment_len();
+    let packets = Packets {
+        datagrams,
+        envelope,
+        vlan,
+    };
     if qpn != Qpn::MULTICAST {
         let qp = device.qps.get(qpn.get()).ok_or(Counter::DropNoQp)?;
+        if bulk_frame {
+            let waiting = qp.inbox.push_frame(packets)?;
+            return Ok(if waiting < BURST {
+                Recipients::Later(qp)
+            } else {
+                Recipients::One(qp)
+            });
+        }
         return qp
             .inbox
             .push(Arrival::Packets(packets))
             .map(|()| Recipients::One(qp));
     }
-    let envelope = Envelope::parse(packets.datagrams.headers()).ok_or(Counter::DropMalformed)?;
     let members = device
         .groups
         .members(Gid::from(envelope.addresses.destination()))
@@ -136,6 +170,7 @@ impl Receiver for Endpoint {
     fn data_ready(&self, queue: &Queue) {
         match self.sort(queue) {
             Some(Recipients::One(qp)) => Qp::run(&qp),
+            Some(Recipients::Later(qp)) => Qp::run_after_burst(&qp),
             Some(Recipients::Group(members)) => members.iter().for_each(|qp| Qp::run(&qp)),
             None => (),
         }

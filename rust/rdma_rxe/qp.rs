@@ -6,6 +6,7 @@
 //! packet, the timer or a worker.
 
 mod attributes;
+mod cork;
 mod held;
 mod host;
 mod inbox;
@@ -95,6 +96,10 @@ use wire::{
     Service, //
 };
 
+/// The ids of the two work items.
+const WORKER: u64 = 0;
+const SOFTIRQ: u64 = 1;
+
 /// What the engine works with.
 struct Parts {
     sends: send_queue::SendQueue,
@@ -103,6 +108,7 @@ struct Parts {
     held: held::Held,
     keys: Keys,
     link: link::Link,
+    cork: cork::Cork,
 }
 
 /// What only a turn, or a change of attributes, may touch.
@@ -142,7 +148,9 @@ pub(crate) struct Qp {
     #[pin]
     timer: Timer<Self>,
     #[pin]
-    work: Work<Self>,
+    work: Work<Self, WORKER>,
+    #[pin]
+    softirq_work: Work<Self, SOFTIRQ>,
 }
 
 impl Qp {
@@ -224,6 +232,7 @@ impl Operations<Device> for Qp {
             core <- new_bh_lock!(core, "Qp::core"),
             timer <- Timer::new(),
             work <- new_work!("Qp::work"),
+            softirq_work <- new_work!("Qp::softirq_work"),
         });
         let this = Arc::pin_init(this, GFP_KERNEL_ACCOUNT)?;
         reservation.publish(this.clone());
@@ -247,6 +256,8 @@ impl Operations<Device> for Qp {
     }
 
     fn modify(this: &Arc<Self>, change: &Modification<'_>) -> Result {
+        // What was posted before the change starts before it.
+        Self::run(this);
         this.change_attributes(change)?;
         Self::run(this);
         Ok(())
@@ -254,7 +265,9 @@ impl Operations<Device> for Qp {
 
     fn doorbell(this: &Arc<Self>) -> Result {
         this.check_sending()?;
-        Self::run(this);
+        if !Self::hold_requests(this) {
+            Self::run(this);
+        }
         Ok(())
     }
 
@@ -293,10 +306,13 @@ impl Operations<Device> for Qp {
     }
 
     fn destroy(this: &Arc<Self>) -> Result {
+        // A program may send and exit without waiting.
+        Self::run(this);
         this.device.qps.remove(this.identity.number());
         this.stop();
         this.timer.shut_down();
-        base::work::cancel_sync(this);
+        base::work::cancel_sync::<_, WORKER>(this);
+        base::work::cancel_sync::<_, SOFTIRQ>(this);
         Ok(())
     }
 }
@@ -317,6 +333,7 @@ impl Core {
                 held: held::Held::new(),
                 keys: Keys::new(qpn),
                 link: link::Link::default(),
+                cork: cork::Cork::default(),
             },
             attributes: Attributes::RESET,
             wake_at: None,

@@ -77,6 +77,10 @@ module! {
             default: true,
             description: "Space out READ responses after signs of congestion",
         },
+        delay_acks: bool {
+            default: true,
+            description: "In a quick exchange, send each ACK together with the answer",
+        },
     },
 }
 

@@ -52,6 +52,7 @@ pub(crate) fn transport(local: bool) -> Config {
         ecn: parameters::ecn.value(),
         split_reads: parameters::split_reads.value(),
         pace_responses: parameters::pace_responses.value(),
+        delay_acks: parameters::delay_acks.value(),
         ..Config::NETWORK
     }
 }

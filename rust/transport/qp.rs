@@ -118,12 +118,18 @@ impl Qp {
     /// Moves to `state`; the caller has checked that this is allowed, and polls afterwards.
     ///
     /// A reset forgets the attributes and every request, without completions: the host empties its
-    /// queues and slots.
+    /// queues and slots. An ACK that was held back is sent first.
     pub fn set_state(&mut self, host: &mut impl Host, state: State) {
         if state == self.state && state != State::Reset {
             return;
         }
         if matches!(state, State::Reset | State::Error) {
+            self.responder.release_ack(&mut Context {
+                host,
+                settings: &self.settings,
+                now: 0,
+                budget: 0,
+            });
             discard_held(host, Lane::Requests);
             discard_held(host, Lane::Responses);
         }
@@ -335,6 +341,7 @@ impl Qp {
 
         if failed.is_none() && matches!(self.state, State::ReadyToSend | State::SendQueueDrain) {
             cx.budget = (cx.budget + reserved).max(1);
+            let granted = cx.budget;
             if self
                 .requester
                 .poll(&mut cx, self.state == State::ReadyToSend)
@@ -348,6 +355,9 @@ impl Qp {
             } else if self.owed == Some(Event::SendQueueDrained) && self.requester.started() == 0 {
                 self.owed = None;
                 cx.host.event(Event::SendQueueDrained);
+            }
+            if cx.budget != granted {
+                self.responder.note_answer(&mut cx);
             }
         }
 

@@ -2,6 +2,7 @@
 
 //! The half of a QP that executes the peer's requests: their order, and their acknowledgement.
 
+mod delay;
 mod execute;
 mod pacer;
 mod reply;
@@ -23,6 +24,7 @@ use crate::{
     Run,
     Status, //
 };
+use delay::AckDelay;
 use execute::{
     Message,
     Reject, //
@@ -86,6 +88,7 @@ pub(crate) struct Responder {
     /// of its own: C rxe would complete that request without its data.
     ack_end: Option<Seq>,
     ack_due: bool,
+    delay: AckDelay,
     gap: Gap,
     held: Held,
     /// The key of the next unreliable packet to be held.
@@ -103,6 +106,7 @@ impl Responder {
             receive: None,
             ack_end: None,
             ack_due: false,
+            delay: AckDelay::default(),
             gap: Gap::None,
             held: Held::Nothing,
             arrivals: 0,
@@ -131,7 +135,7 @@ impl Responder {
 
     #[inline]
     pub(crate) fn deadline(&self) -> Option<u64> {
-        self.replies.resume_at
+        self.replies.resume_at.or(self.delay.deadline())
     }
 
     #[inline]
@@ -146,6 +150,7 @@ impl Responder {
         if !cx.settings.is_reliable() {
             return self.handle_unreliable(cx, run);
         }
+        self.delay.release();
         let seq = sequence::extend(run.header.psn, self.expected);
         if seq > self.expected {
             self.handle_early(cx, run, seq);
@@ -184,10 +189,41 @@ impl Responder {
             }
             _ => {}
         }
-        if let (true, Some(end)) = (self.ack_due, self.ack_end) {
-            self.ack_due = !self.answer(cx, Syndrome::Ack, end - 1);
+        if self.ack_due && !(self.may_delay(cx) && self.delay.holds(cx.now)) {
+            self.acknowledge(cx);
         }
         Ok(())
+    }
+
+    /// Notes that this side has sent a request, and sends the ACK that waited for one.
+    #[inline]
+    pub(crate) fn note_answer<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        self.release_ack(cx);
+        self.delay.note_answer(cx.now);
+    }
+
+    /// Sends the ACK that is being held back, if any.
+    #[inline]
+    pub(crate) fn release_ack<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        if self.delay.release() {
+            self.acknowledge(cx);
+        }
+    }
+
+    #[inline]
+    fn may_delay<H>(&self, cx: &Context<'_, H>) -> bool {
+        cx.settings.config.delay_acks
+            && AckDelay::suits(cx.settings.attributes.ack_timeout)
+            && matches!(self.message, Message::None)
+            && (self.gap, self.held) == (Gap::None, Held::Nothing)
+    }
+
+    #[inline]
+    fn acknowledge<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        self.delay.release();
+        if let Some(end) = self.ack_end {
+            self.ack_due = !self.answer(cx, Syndrome::Ack, end - 1);
+        }
     }
 
     /// Completes receive requests as flushed, within the budget.

@@ -50,6 +50,8 @@ pub struct Config {
     pub split_reads: bool,
     /// Space out READ responses after signs of congestion.
     pub pace_responses: bool,
+    /// In a quick exchange, send each ACK behind the answer to its message.
+    pub delay_acks: bool,
     /// The most packets that a QP has outstanding, unless a single READ request asks for more.
     pub max_window: u32,
 }
@@ -63,6 +65,7 @@ impl Config {
         ecn: true,
         split_reads: true,
         pace_responses: true,
+        delay_acks: true,
         max_window: 4096,
     };
 
@@ -74,6 +77,7 @@ impl Config {
         ecn: false,
         split_reads: false,
         pace_responses: false,
+        delay_acks: false,
         ..Self::NETWORK
     };
 }

@@ -187,10 +187,11 @@ impl Envelope {
     /// Returns the envelope of the packet that segmentation puts `count` places later.
     #[inline]
     pub fn after(&self, count: usize) -> Self {
-        Self {
-            id: self.id.wrapping_add(count as u16),
-            ..*self
-        }
+        let id = match self.addresses {
+            Addresses::V4(..) => self.id.wrapping_add(count as u16),
+            Addresses::V6(..) => 0,
+        };
+        Self { id, ..*self }
     }
 
     /// Returns the headers of `len` bytes of UDP payload, with the given checksum fields.

@@ -57,6 +57,16 @@ impl Header {
         reader.word().and_then(|_| reader.word()).ok().map(Qpn::new)
     }
 
+    /// If the packet that starts with `next` differs from the one that starts with `first` only
+    /// in being `count` PSNs later and in asking for an ACK, returns whether it does ask.
+    #[inline]
+    pub fn follows(first: &[u8], next: &[u8], count: u32) -> Option<bool> {
+        let (mut first, mut next) = (Reader(first), Reader(next));
+        let same = first.bytes::<8>().ok()? == next.bytes::<8>().ok()?;
+        let (start, sequence) = (Psn::new(first.word().ok()?), next.word().ok()?);
+        (same && Psn::new(sequence) == start.after(count)).then_some(sequence & ACK_REQUEST != 0)
+    }
+
     /// Parses the headers of a UDP payload that is `packet_len` bytes long, ICRC included.
     ///
     /// `bytes` is its start. [`crate::MAX_HEADER_LEN`] bytes are always enough.

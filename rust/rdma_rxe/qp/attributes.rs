@@ -99,6 +99,7 @@ impl Qp {
         let mut output = Output::new(&self.device);
         core.engine
             .set_state(&mut Host::new(self, &mut core.parts, &mut output), state);
+        output.flush(&mut core.parts.link);
         if state == State::Reset {
             core.parts.sends.clear();
             core.parts.keys.paging.forget_failure();

@@ -17,7 +17,7 @@ use kernel::{
 };
 use net::datagram::Datagrams;
 use transport::Run;
-use wire::ip::Addresses;
+use wire::ip::{Addresses, Envelope};
 
 /// Whoever adds an arrival gives the QP a turn, so few ever wait.
 const FIRST_CAPACITY: usize = 2;
@@ -28,7 +28,22 @@ const CROWDED: usize = 32;
 
 pub(crate) struct Packets {
     pub(crate) datagrams: Datagrams,
+    /// That of the first.
+    pub(crate) envelope: Envelope,
     pub(crate) vlan: Option<u16>,
+}
+
+impl Packets {
+    /// Makes `next` part of the batch if it could have been sent as that, or gives it back.
+    #[inline]
+    fn append(&mut self, next: Self) -> Result<(), Self> {
+        if next.vlan != self.vlan || next.envelope != self.envelope.after(self.datagrams.count()) {
+            return Err(next);
+        }
+        self.datagrams
+            .append(next.datagrams)
+            .map_err(|datagrams| Self { datagrams, ..next })
+    }
 }
 
 pub(crate) enum Arrival {
@@ -60,6 +75,21 @@ impl Inbox {
         let mut arrivals = self.arrivals.lock();
         arrivals.make_room(MOST);
         arrivals.push(arrival).map_err(|_| Counter::DropBacklog)
+    }
+
+    /// Adds one frame, to the newest batch if it continues that. Returns how many arrivals wait.
+    #[inline]
+    pub(crate) fn push_frame(&self, mut frame: Packets) -> Result<usize, Counter> {
+        let mut arrivals = self.arrivals.lock();
+        let waiting = arrivals.len();
+        if let Some(Arrival::Packets(batch)) = arrivals.get_mut(waiting.wrapping_sub(1)) {
+            match batch.append(frame) {
+                Ok(()) => return Ok(waiting),
+                Err(refused) => frame = refused,
+            }
+        }
+        drop(arrivals);
+        self.push(Arrival::Packets(frame)).map(|()| waiting + 1)
     }
 
     #[inline]

@@ -64,22 +64,55 @@ fn check(reader: &mut Reader<'_>, seed: Seed, id: u16, dest: Qpn) -> Result<Pars
     }
 }
 
-/// Makes `next` part of `run` if it is the middle packet that follows.
+/// Adds to a run of one middle packet, which starts with `first`, the intact ones that follow it
+/// at `reader`, and moves past them.
 #[inline]
-fn extend(run: &mut Run<Shares<'_>>, next: &Parsed) -> bool {
-    let (first, header) = (&run.header, &next.header);
-    let follows = header.psn == first.psn.after(run.count)
-        && header.op.is_middle()
-        && first.op.is_middle()
-        && core::mem::discriminant(&header.op) == core::mem::discriminant(&first.op)
-        && header.service == first.service
-        && next.payload_len == run.payload.len;
-    if follows {
-        run.count += 1;
-        run.len += next.payload_len as u32;
-        run.header.ack_request |= header.ack_request;
+fn extend(run: &mut Run<Shares<'_>>, first: &[u8], reader: &mut Reader<'_>, seed: Seed, id: u16) {
+    let masked = first.get(icrc::MASKED_BYTE).copied().unwrap_or_default();
+    while let Some(packet) = reader.peek().get(..seed.packet_len()) {
+        let start = seed.start(id.wrapping_add(run.count as u16), masked);
+        match Header::follows(first, packet, run.count) {
+            Some(ack_request) if base::crc32(start, packet) == icrc::VALID => {
+                run.header.ack_request |= ack_request;
+                run.count += 1;
+                reader.skip(packet.len());
+            }
+            _ => break,
+        }
     }
-    follows
+    run.len *= run.count;
+}
+
+/// Reads the packet at `reader` and those that form a run with it, or skips one that is faulty.
+#[inline]
+fn read_run<'a>(
+    reader: &mut Reader<'a>,
+    seed: Seed,
+    id: u16,
+    dest: Qpn,
+) -> Result<Run<Shares<'a>>, Counter> {
+    let mut start = *reader;
+    let Parsed {
+        header,
+        header_len,
+        payload_len,
+    } = check(reader, seed, id, dest)?;
+    let first = start.peek();
+    start.skip(header_len);
+    let mut run = Run {
+        header,
+        count: 1,
+        len: payload_len as u32,
+        payload: Shares {
+            reader: start,
+            len: payload_len,
+            gap: seed.packet_len() - payload_len,
+        },
+    };
+    if header.op.is_middle() {
+        extend(&mut run, first, reader, seed, id);
+    }
+    Ok(run)
 }
 
 /// One arrival on its way into the engine.
@@ -92,6 +125,9 @@ struct Intake<'a, 'b> {
 
 impl Intake<'_, '_> {
     fn handle(&mut self, run: &Run<Payload<'_>>) {
+        if !run.header.op.is_response() {
+            self.core.parts.cork.note_request();
+        }
         let mut host = Host::new(self.qp, &mut self.core.parts, self.output);
         self.core.engine.handle_packet(&mut host, self.now, run);
     }
@@ -152,61 +188,25 @@ impl Intake<'_, '_> {
     }
 
     fn packets(&mut self, packets: &Packets, dest: Qpn) -> Result<(), Counter> {
-        let datagrams = &packets.datagrams;
-        let envelope = Envelope::parse(datagrams.headers()).ok_or(Counter::DropMalformed)?;
+        let (datagrams, mut envelope) = (&packets.datagrams, packets.envelope);
         if !self.is_addressed(envelope.addresses, dest) {
             return Err(Counter::DropAddress);
         }
         let (mut reader, mut left) = (datagrams.reader(), datagrams.bytes());
-        let mut seed = self
-            .core
-            .parts
-            .link
-            .incoming_seed(&envelope, datagrams.segment_len().min(left));
-        let mut current: Option<(Run<Shares<'_>>, usize)> = None;
-        for index in 0..datagrams.count() {
-            if left < seed.packet_len() {
-                seed = self.core.parts.link.incoming_seed(&envelope, left);
-            }
-            left -= seed.packet_len();
-            let mut start = reader;
-            let parsed = match check(
-                &mut reader,
-                seed,
-                envelope.id.wrapping_add(index as u16),
-                dest,
-            ) {
-                Ok(parsed) => parsed,
+        while left > 0 {
+            let len = datagrams.segment_len().min(left);
+            let seed = self.core.parts.link.incoming_seed(&envelope, len);
+            let count = match read_run(&mut reader, seed, envelope.id, dest) {
+                Ok(run) => {
+                    self.finish(&run, envelope, packets.vlan);
+                    run.count as usize
+                }
                 Err(reason) => {
                     self.qp.device.counters.add(reason, 1);
-                    continue;
+                    1
                 }
             };
-            if let Some((run, first)) = &mut current {
-                let adjacent = *first + run.count as usize == index;
-                if adjacent && extend(run, &parsed) {
-                    continue;
-                }
-                self.finish(run, envelope.after(*first), packets.vlan);
-            }
-            start.skip(parsed.header_len);
-            let payload = Shares {
-                reader: start,
-                len: parsed.payload_len,
-                gap: seed.packet_len() - parsed.payload_len,
-            };
-            current = Some((
-                Run {
-                    header: parsed.header,
-                    count: 1,
-                    len: payload.len as u32,
-                    payload,
-                },
-                index,
-            ));
-        }
-        if let Some((run, first)) = &current {
-            self.finish(run, envelope.after(*first), packets.vlan);
+            (envelope, left) = (envelope.after(count), left.saturating_sub(count * len));
         }
         Ok(())
     }

@@ -148,6 +148,12 @@ impl Link {
             .is_some_and(|flow| matches!(flow.way, Way::Local(_)))
     }
 
+    /// Returns whether packets that leave together can share a buffer.
+    #[inline]
+    pub(super) fn batches(&self) -> bool {
+        self.flow.as_ref().is_some_and(|flow| flow.batch_len > 0)
+    }
+
     /// Returns whether packets with these addresses come from the peer.
     #[inline]
     pub(super) fn is_peer(&self, addresses: Addresses) -> bool {

@@ -144,7 +144,8 @@ impl<'a> Output<'a> {
         let packets = self
             .batch
             .finish(flow.envelope.encode(bytes, 0, checksum).as_bytes());
-        flow.envelope = flow.envelope.after(count);
+        let envelope = flow.envelope;
+        flow.envelope = envelope.after(count);
         let result = packets.and_then(|packets| match &flow.way {
             Way::Network(route) => route
                 .as_ref()
@@ -154,7 +155,11 @@ impl<'a> Output<'a> {
                 let datagrams = packets.loop_back();
                 self.deliver(
                     flow.dest,
-                    Arrival::Packets(Packets { datagrams, vlan }),
+                    Arrival::Packets(Packets {
+                        datagrams,
+                        envelope,
+                        vlan,
+                    }),
                     count,
                 );
                 Ok(())

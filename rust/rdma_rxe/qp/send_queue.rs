@@ -64,6 +64,20 @@ impl SendQueue {
         })
     }
 
+    /// Returns whether no request is under way.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.started.len() == 0
+    }
+
+    /// Returns how many requests have not been looked at.
+    #[inline]
+    pub(super) fn unstarted(&self) -> u32 {
+        self.ring
+            .waiting()
+            .saturating_sub(self.started.len() as u32)
+    }
+
     /// Copies the next request out of the ring, if there is one and room for it.
     #[inline]
     pub(super) fn start(&mut self) -> bool {

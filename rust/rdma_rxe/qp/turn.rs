@@ -10,7 +10,9 @@ use super::{
     host::Host,
     output::Output,
     Core,
-    Qp, //
+    Qp,
+    SOFTIRQ,
+    WORKER, //
 };
 use crate::counter::Counter;
 use base::{
@@ -67,7 +69,34 @@ impl Qp {
 
     pub(super) fn run_later(this: &Arc<Self>) {
         // If it is queued already, that run is yet to start.
-        let _ = this.device.driver.workers.enqueue(this.clone());
+        let _ = this
+            .device
+            .driver
+            .workers
+            .enqueue::<_, WORKER>(this.clone());
+    }
+
+    /// Gives the QP a turn when this CPU has received the frames that are waiting for it.
+    pub(crate) fn run_after_burst(this: &Arc<Self>) {
+        let _ = this
+            .device
+            .driver
+            .softirqs
+            .enqueue::<_, SOFTIRQ>(this.clone());
+    }
+
+    /// Answers a doorbell by setting the timer, if its request is part of a stream.
+    pub(super) fn hold_requests(this: &Arc<Self>) -> bool {
+        let mut guard = this.core.lock();
+        let core = &mut *guard;
+        if core.engine.state() != State::ReadyToSend || !core.parts.link.batches() {
+            return false;
+        }
+        let (now, sends) = (now_ns(), &core.parts.sends);
+        let caught_up = || sends.is_idle() && this.send_cq.is_empty();
+        let until = core.parts.cork.hold(now, sends.unstarted(), caught_up);
+        Self::wake_by(this, core, now, until);
+        until.is_some()
     }
 
     pub(super) fn run_from_anywhere(this: &Arc<Self>) {
@@ -119,7 +148,8 @@ impl Qp {
         let mut host = Host::new(this, &mut core.parts, &mut output);
         let mut again = core.engine.poll(&mut host, now, budget) == Poll::Again;
         again |= this.settle(core, &mut output, now) | (taken == ARRIVALS_PER_TURN);
-        Self::set_timer(this, core, now);
+        core.parts.cork.note_turn();
+        Self::wake_by(this, core, now, core.engine.deadline());
         drop(guard);
 
         if again {
@@ -149,10 +179,10 @@ impl Qp {
         (changed && state == QpState::Error) || news.peer_busy || core.parts.keys.paging.is_wanted()
     }
 
-    /// The deadline moves with each acknowledgement, so the timer is only ever brought forward.
-    fn set_timer(this: &Arc<Self>, core: &mut Core, now: u64) {
+    /// A deadline moves with each acknowledgement, so the timer is only ever brought forward.
+    fn wake_by(this: &Arc<Self>, core: &mut Core, now: u64, deadline: Option<u64>) {
         core.wake_at = core.wake_at.filter(|&time| time > now);
-        if let Some(deadline) = core.engine.deadline() {
+        if let Some(deadline) = deadline {
             if core.wake_at.is_none_or(|time| deadline < time) {
                 core.wake_at = Some(deadline);
                 Timer::arm(this, deadline);
@@ -172,10 +202,19 @@ impl Expire for Qp {
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Qp { self.work }
+    impl HasWork<Self, WORKER> for Qp { self.work }
+    impl HasWork<Self, SOFTIRQ> for Qp { self.softirq_work }
 }
 
-impl WorkItem for Qp {
+impl WorkItem<SOFTIRQ> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        Qp::run(&this);
+    }
+}
+
+impl WorkItem<WORKER> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

@@ -18,7 +18,9 @@ use wire::{
 
 fn crc32(state: u32, bytes: &[u8]) -> u32 {
     bytes.iter().fold(state, |state, &byte| {
-        (0..8).fold(state ^ u32::from(byte), |state, _| (state >> 1) ^ (0xedb8_8320 * (state & 1)))
+        (0..8).fold(state ^ u32::from(byte), |state, _| {
+            (state >> 1) ^ (0xedb8_8320 * (state & 1))
+        })
     })
 }
 
@@ -29,14 +31,21 @@ fn envelope(source: &str, destination: &str) -> Envelope {
 }
 
 fn both_families() -> [Envelope; 2] {
-    [envelope("192.0.2.1", "192.0.2.254"), envelope("2001:db8::1", "2001:db8::fe")]
+    [
+        envelope("192.0.2.1", "192.0.2.254"),
+        envelope("2001:db8::1", "2001:db8::fe"),
+    ]
 }
 
 /// The ICRC as the RoCEv2 annex defines it: over a copy with the variable fields set to ones.
 fn by_definition(headers: &[u8], payload: &[u8]) -> u32 {
     let mut bytes = [&[0xff; 8], headers, payload].concat();
     let packet = &mut bytes[8..];
-    let variable: &[usize] = if packet[0] >> 4 == 4 { &[1, 8, 10, 11] } else { &[1, 2, 3, 7] };
+    let variable: &[usize] = if packet[0] >> 4 == 4 {
+        &[1, 8, 10, 11]
+    } else {
+        &[1, 2, 3, 7]
+    };
     if packet[0] >> 4 == 6 {
         packet[0] |= 0x0f;
     }
@@ -84,11 +93,17 @@ fn headers_parse_back_and_no_other_length_does() {
 #[test]
 fn global_route_header_ends_with_a_valid_ip_header() {
     let [ipv4, ipv6] = both_families();
-    assert_eq!(ipv6.global_route_header(100), ipv6.encode(100, 0, 0).as_bytes()[..40]);
+    assert_eq!(
+        ipv6.global_route_header(100),
+        ipv6.encode(100, 0, 0).as_bytes()[..40]
+    );
 
     let header = ipv4.after(0xfffe).global_route_header(100);
     assert_eq!(header[..20], [0; 20]);
     assert_eq!(header[20..24], [0x45, 0x6a, 0, 128]);
-    let sum: u32 = header.chunks(2).map(|pair| u32::from(u16::from_be_bytes([pair[0], pair[1]]))).sum();
+    let sum: u32 = header
+        .chunks(2)
+        .map(|pair| u32::from(u16::from_be_bytes([pair[0], pair[1]])))
+        .sum();
     assert_eq!(sum % 0xffff, 0);
 }

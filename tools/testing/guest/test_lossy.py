@@ -9,7 +9,9 @@ from bench.tools import many_qps, warm_up
 from harness import COUNTED, DEBUG, RUST, runs_on, soak, traffic
 
 LOSSY = "rate 200mbit delay 500us loss 1% seed 1"
-SWITCHES = "selective_repeat early_probes congestion_control ecn split_reads pace_responses"
+SWITCHES = """
+    selective_repeat early_probes congestion_control ecn split_reads pace_responses delay_acks
+"""
 PLAIN = replace(COUNTED, append=" ".join(f"rdma_rxe.{name}=0" for name in SWITCHES.split()))
 # Bytes of payload a second at 200 Mbit/s.
 CAPACITY = 25e6 * loss.PAYLOAD_SHARE

@@ -76,10 +76,13 @@ impl Host<'_, '_, '_> {
 
     #[inline]
     pub(super) fn report_send(&mut self, status: Status) {
-        let visible = |entry: &verbs::abi::SendEntry| {
-            status != Status::Success || self.qp.signal_all || entry.flags.signaled()
+        let Some(entry) = self.parts.sends.retire() else {
+            return;
         };
-        if let Some(entry) = self.parts.sends.retire().filter(visible) {
+        let len = entry.len.unwrap_or(0);
+        let visible = status != Status::Success || self.qp.signal_all || entry.flags.signaled();
+        self.parts.cork.note_completion(len, visible);
+        if visible {
             let status = match status {
                 Status::LocalProtection if self.lacks_address(&entry.operation) => {
                     Status::LocalQpOperation
@@ -87,7 +90,7 @@ impl Host<'_, '_, '_> {
                 other => other,
             };
             let completion = Completion {
-                len: entry.len.unwrap_or(0),
+                len,
                 ..self.completion(entry.id, entry.operation.opcode(), status)
             };
             self.report(&self.qp.send_cq, &completion, false);

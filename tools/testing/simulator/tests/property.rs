@@ -38,6 +38,7 @@ fn random_config(rng: &mut Rng) -> Config {
         ecn: rng.chance(0.5),
         split_reads: rng.chance(0.5),
         pace_responses: rng.chance(0.5),
+        delay_acks: rng.chance(0.5),
         max_window: rng.pick(&[1, 3, 16, 4096]),
     };
     rng.pick(&[Config::NETWORK, Config::NETWORK, Config::PLAIN, mixed])

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Acknowledgements in a quick exchange of messages.
+
+use simulator::*;
+use transport::{
+    Status::*,
+    *, //
+};
+
+/// Sends one message and runs until shortly after it has arrived.
+fn say(world: &mut World, from: usize) {
+    world.post_receive(from ^ 1, 0, 8);
+    world.post(from, send(8), 0);
+    world.run_for(Setup::default().path.delay + 10 * US);
+}
+
+/// Returns whether the ACK of B for a further message of A is held back.
+fn holds_after(world: &mut World, rounds: usize) -> bool {
+    for side in [A, B].repeat(rounds) {
+        say(world, side);
+    }
+    let before = world.links[B].captured().len();
+    say(world, A);
+    world.links[B].captured().len() == before
+}
+
+fn holding() -> World {
+    let mut world = World::new(Setup::default());
+    assert!(holds_after(&mut world, 20));
+    world
+}
+
+#[test]
+fn the_ack_leaves_right_behind_the_answer() {
+    let mut world = holding();
+    say(&mut world, B);
+    let [.., (answered, answer), (acknowledged, ack)] = world.links[B].captured() else {
+        unreachable!()
+    };
+    assert!(answered == acknowledged && !answer.op.is_response() && ack.op.is_response());
+    assert_eq!(world[A].device.sent, [Success; 21]);
+}
+
+#[test]
+fn without_an_answer_the_ack_comes_before_any_probe() {
+    let mut world = holding();
+    world.settle();
+    assert_eq!(world[A].device.sent, [Success; 21]);
+    assert_eq!(world[A].device.counter(Counter::Resent), 0);
+}
+
+#[test]
+fn a_wait_in_vain_doubles_the_streak_that_it_takes() {
+    let mut world = holding();
+    world.settle();
+    assert!(!holds_after(&mut world, 20));
+    assert!(holds_after(&mut world, 40));
+}
+
+#[test]
+fn a_second_message_is_acknowledged_at_once() {
+    assert!(!holds_after(&mut holding(), 0));
+}
+
+#[test]
+fn a_qp_that_stops_sends_its_ack_first() {
+    for state in [State::Error, State::Reset] {
+        let mut world = holding();
+        world.set_state(B, state);
+        world.settle();
+        assert_eq!(world[A].device.sent, [Success; 21]);
+    }
+}
+
+#[test]
+fn nothing_is_held_with_the_switch_off_or_a_short_timeout() {
+    let (mut off, mut short) = (Setup::default(), Setup::default());
+    off.configs[B].delay_acks = false;
+    short.attributes.ack_timeout = 9;
+    for setup in [off, short] {
+        assert!(!holds_after(&mut World::new(setup), 40));
+    }
+}
