@@ -17,7 +17,6 @@ from .row import Row, Setting, Stalled
 from .tools import warm_up
 
 ROWS = speed.ROWS + loss.ROWS + c_peer.ROWS
-RUNS = 5
 
 
 class Bench:
@@ -80,11 +79,11 @@ def measure_alternating(rows: list[Row], machines: dict[str, Machine]) -> dict[s
             bench.boot()
         for row in rows:
             runs: dict[str, list[float]] = {stack: [] for stack in benches}
-            for stack in [*benches] * RUNS:
+            for stack in [*benches] * row.runs:
                 value = benches[stack].measure(f"{row.name}, {stack}", row.measure)
                 runs[stack] += [] if value is None else [value]
             results[row.name] = {
-                stack: statistics.median(values) if len(values) == RUNS else None
+                stack: statistics.median(values) if len(values) == row.runs else None
                 for stack, values in runs.items()
             }
     finally:

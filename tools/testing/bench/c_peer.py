@@ -65,6 +65,7 @@ ROWS = [
         partial(over, netem, work, direction == "to"),
         Target("<=" if unit == "ms" else ">=", 1, "c"),
         setting=Setting.LINKED,
+        runs=1,
     )
     for name, unit, netem, work in EXPERIMENTS
     for direction in ("to", "from")

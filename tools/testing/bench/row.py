@@ -49,3 +49,5 @@ class Row:
     target: Target | None = None
     tcp: Callable[[Guest], float] | None = None
     setting: Setting = Setting.COUNTED
+    runs: int = 5
+    """For each stack, on the real clock."""
