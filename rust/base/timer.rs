@@ -107,11 +107,20 @@ impl<T: Expire<ID>, const ID: u64> Timer<T, ID> {
         unsafe { bindings::hrtimer_start_range_ns(this.inner.get(), deadline, 0, MODE) };
     }
 
-    /// Stops the timer unless its callback is under way. Works in any context.
+    /// Stops the timer. Works in any context.
+    ///
+    /// A timer whose callback is under way cannot be removed. If that one has been armed again, it
+    /// expires at once instead, so that it does not keep its owner beyond the present softirq.
     pub fn cancel(&self) {
-        let mut state = self.state.lock();
+        let (timer, mut state) = (self.inner.get(), self.state.lock());
         // SAFETY: `inner` is initialised.
-        let removed = unsafe { bindings::hrtimer_try_to_cancel(self.inner.get()) } == 1;
+        let removed = unsafe { bindings::hrtimer_try_to_cancel(timer) } == 1;
+        // SAFETY: `inner` is initialised.
+        if matches!(*state, State::Armed(_)) && unsafe { bindings::hrtimer_is_queued(timer) } {
+            // SAFETY: `inner` is initialised.
+            // INVARIANT: A timer that is queued was not removed, so `state` keeps its reference.
+            unsafe { bindings::hrtimer_start_range_ns(timer, 0, 0, MODE) };
+        }
         // INVARIANT: The reference goes only if the callback will not run.
         let owner = if removed { state.disarm() } else { None };
         drop(state);
