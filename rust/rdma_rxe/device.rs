@@ -73,6 +73,7 @@ pub(crate) struct Device {
     /// The memory in packets that all QPs hold back.
     pub(crate) held_bytes: Arc<Atomic<usize>>,
     link_up: AtomicFlag,
+    orphaned: AtomicFlag,
     qkey_violations_at_reset: Atomic<u64>,
 }
 
@@ -100,9 +101,16 @@ impl Device {
         }
     }
 
-    /// Puts every QP into error, so that those who wait for completions get them.
-    pub(crate) fn fail_qps(&self) {
+    /// Puts every QP into error, so that those who wait for completions get them. From now on none
+    /// has a route: a QP can outlive the namespace that the parent is leaving.
+    pub(crate) fn lose_parent(&self) {
+        // The locks of the table and of each QP make this visible in time.
+        self.orphaned.store(true, Relaxed);
         self.qps.iter().for_each(|qp| Qp::fail(&qp));
+    }
+
+    pub(crate) fn is_orphaned(&self) -> bool {
+        self.orphaned.load(Relaxed)
     }
 }
 
@@ -141,6 +149,7 @@ impl Provider for Device {
             pages <- PagePool::new(),
             held_bytes: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             link_up: AtomicFlag::new(has_link(parent)),
+            orphaned: AtomicFlag::new(false),
             qkey_violations_at_reset: Atomic::new(0),
         });
         let this = Arc::pin_init(this, GFP_KERNEL)?;

@@ -123,11 +123,12 @@ impl Handler for Owner {
             }
             Event::Unregister => {
                 if let Some(device) = device() {
-                    device.fail_qps();
+                    device.lose_parent();
                     // The sockets must close now, since the namespace may be going away.
                     self.0.detach(&device);
-                    verbs::device::unregister_later(parent);
                 }
+                // A parent that has moved can have two devices. The event repeats for the second.
+                verbs::device::unregister_later(parent);
             }
             _ => (),
         }

@@ -308,8 +308,9 @@ impl Operations<Device> for Qp {
     fn destroy(this: &Arc<Self>) -> Result {
         // A program may send and exit without waiting.
         Self::run(this);
-        this.device.qps.remove(this.identity.number());
+        // A QP that still has a route must be there for the device to find.
         this.stop();
+        this.device.qps.remove(this.identity.number());
         this.timer.shut_down();
         base::work::cancel_sync::<_, WORKER>(this);
         base::work::cancel_sync::<_, SOFTIRQ>(this);

@@ -102,6 +102,9 @@ impl Flow {
 
     #[cold]
     fn find_route(&mut self, device: &Device) -> bool {
+        if device.is_orphaned() {
+            return false;
+        }
         let from = SocketAddr::new(self.address.sgid.to_ip(), self.envelope.source_port);
         let to = SocketAddr::new(self.address.route.dgid.to_ip(), wire::UDP_PORT);
         let route = Route::find(&device.parent, self.address.interface, from, to).ok();

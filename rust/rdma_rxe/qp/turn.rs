@@ -106,9 +106,10 @@ impl Qp {
         }
     }
 
-    /// Puts the QP into error, unless it is not in use.
+    /// Drops the QP's route, and puts it into error unless it is not in use.
     pub(crate) fn fail(this: &Arc<Self>) {
         let mut core = this.core.lock();
+        core.parts.link.flow = None;
         if core.engine.state() != State::Reset {
             this.set_state(&mut core, State::Error);
         }
