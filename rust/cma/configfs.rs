@@ -85,8 +85,14 @@ struct Child {
 
 impl Child {
     fn device_name(&self) -> &CStr {
-        // SAFETY: By the type invariant the item is alive. It has a name, which never changes.
-        unsafe { CStr::from_char_ptr((*self.device).ci_name) }
+        // SAFETY: By the type invariant the item is alive. Its name never changes.
+        let name = unsafe { (*self.device).ci_name };
+        if name.is_null() {
+            // configfs does not report that it had no memory for a long name.
+            return c"";
+        }
+        // SAFETY: The name is a C string that lives as long as the item.
+        unsafe { CStr::from_char_ptr(name) }
     }
 }
 
