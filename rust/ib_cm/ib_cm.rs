@@ -14,16 +14,25 @@
 
 #![deny(unsafe_code)]
 
+#[forbid(unsafe_code)]
 mod dispatch;
-#[allow(unsafe_code)]
+#[expect(unsafe_code)]
 mod exports;
+#[forbid(unsafe_code)]
 mod id;
+#[forbid(unsafe_code)]
 mod inbox;
+#[forbid(unsafe_code)]
 mod manager;
+#[forbid(unsafe_code)]
 mod path;
+#[forbid(unsafe_code)]
 mod port;
+#[forbid(unsafe_code)]
 mod qp;
+#[forbid(unsafe_code)]
 mod route;
+#[forbid(unsafe_code)]
 mod window;
 
 use cm::Pacing;

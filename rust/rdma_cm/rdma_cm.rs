@@ -18,18 +18,28 @@
 
 #![deny(unsafe_code)]
 
+#[forbid(unsafe_code)]
 mod adapter;
 #[expect(unsafe_code)]
 mod exports;
+#[forbid(unsafe_code)]
 mod header;
+#[forbid(unsafe_code)]
 mod id;
+#[forbid(unsafe_code)]
 mod id_set;
+#[forbid(unsafe_code)]
 mod manager;
+#[forbid(unsafe_code)]
 mod mtu;
+#[forbid(unsafe_code)]
 mod neighbours;
+#[forbid(unsafe_code)]
 mod ports;
+#[forbid(unsafe_code)]
 mod registry;
 #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
+#[forbid(unsafe_code)]
 mod settings;
 
 use cma::singleton::Singleton;

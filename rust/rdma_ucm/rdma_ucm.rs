@@ -16,7 +16,7 @@
 //! This module never takes two of a kind. It holds none while it touches user memory, where a
 //! program can stall for as long as it likes.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod channel;
 mod command;
