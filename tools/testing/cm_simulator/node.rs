@@ -34,7 +34,7 @@ pub(crate) struct Node {
     pub(crate) outbox: Vec<Mad>,
     pub(crate) news: Vec<(u32, News)>,
     pacing: Pacing,
-    max_retries: u8,
+    pub(crate) max_retries: u8,
     last_id: u32,
 }
 

@@ -53,6 +53,10 @@ pub struct World {
     /// The ids that have started something whose outcome they have not heard.
     expectant: BTreeSet<Who>,
     tally: Tally,
+    /// Each message that was sent, with the time and the node that it was for.
+    sent: Vec<(Millis, usize, Mad)>,
+    /// When everything must have come to rest.
+    horizon: Millis,
 }
 
 impl World {
@@ -75,6 +79,8 @@ impl World {
             uninformed: BTreeSet::new(),
             expectant: BTreeSet::new(),
             tally: Tally::new(),
+            sent: Vec::new(),
+            horizon: 3_600_000,
         };
         for _ in 0..12 {
             let side = world.rng.pick(&[0, 1]);
@@ -97,7 +103,28 @@ impl World {
             self.expectant
         );
         self.check_agreement();
+        self.close_all();
+        self.tally
+    }
 
+    /// Has a message that no node sent arrive at `side` after `delay`.
+    pub fn inject(&mut self, delay: Millis, side: usize, mad: Mad) {
+        self.schedule(delay, Happening::Arrival(side, Box::new(mad)));
+    }
+
+    /// Like [`World::run`], where injected messages may keep the nodes from agreeing.
+    ///
+    /// Returns each message that the nodes sent, with the time and the side that it was for.
+    pub fn endure(mut self) -> Vec<(Millis, usize, Mad)> {
+        // A message can ask for the most retries, and for hours of patience.
+        self.nodes.iter_mut().for_each(|node| node.max_retries = 15);
+        self.horizon *= 48;
+        self.run_until_quiet();
+        self.close_all();
+        self.sent
+    }
+
+    fn close_all(&mut self) {
         for side in 0..2 {
             for id in self.nodes[side].ends.keys().copied().collect::<Vec<_>>() {
                 self.plan((side, id), Call::Close);
@@ -110,7 +137,6 @@ impl World {
                 "something is left over"
             );
         }
-        self.tally
     }
 
     fn check_agreement(&mut self) {
@@ -150,7 +176,7 @@ impl World {
                 return;
             };
             self.now = self.now.max(next);
-            assert!(self.now < 3_600_000, "it does not come to rest");
+            assert!(self.now < self.horizon, "it does not come to rest");
             match self
                 .agenda
                 .first_entry()
@@ -181,6 +207,7 @@ impl World {
     }
 
     fn carry(&mut self, to: usize, mad: Mad) {
+        self.sent.push((self.now, to, mad.clone()));
         let lost = self.rng.chance(self.loss);
         let farewell = match mad.parse() {
             Some(Message::Rej(rej)) => Some(rej.remote_id),
