@@ -37,6 +37,9 @@ ccflags-y += -I$(src)/include -I$(RDMA_CORE_SRC) -I$(obj)/rust/rdma_bindings
 rustflags-y += $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable todo \
 	unimplemented indexing_slicing)
 
+# The abstractions' KUnit tests, which run when their modules are loaded.
+rustflags-$(CONFIG_RDMA_RUST_KUNIT_TEST) += --cfg CONFIG_RDMA_RUST_KUNIT_TEST
+
 modules := rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe
 obj-m += $(addsuffix .o,$(modules))
 

@@ -4,6 +4,7 @@
 
 use rdma_bindings as bindings;
 
+pub mod cgroup;
 pub mod counters;
 pub mod crc;
 pub mod id_table;
@@ -11,6 +12,8 @@ pub mod log;
 pub mod random;
 pub mod span;
 pub mod sync;
+#[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
+mod tests;
 pub mod time;
 pub mod timer;
 pub mod work;

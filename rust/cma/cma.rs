@@ -19,6 +19,8 @@ pub mod port;
 pub mod record;
 pub mod sa;
 pub mod singleton;
+#[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
+mod tests;
 pub mod trace;
 
 pub use address::{

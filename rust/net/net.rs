@@ -15,6 +15,8 @@ pub mod page_pool;
 pub mod route;
 pub mod rtnl;
 mod skb;
+#[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
+mod tests;
 pub mod udp;
 
 pub use device::Device;

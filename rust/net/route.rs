@@ -43,6 +43,9 @@ unsafe impl Sync for Route {}
 impl Route {
     /// Finds the route from `from` to `to` through the device with the index `interface`, in the
     /// namespace of `near`. Does not sleep.
+    ///
+    /// Drop the route before `near` has left that namespace. It points into the namespace, but
+    /// does not keep it alive.
     pub fn find(near: &Device, interface: i32, from: SocketAddr, to: SocketAddr) -> Result<Self> {
         let _rcu = rcu::read_lock();
         // SAFETY: The device is valid. Its namespace stays so for this RCU section.

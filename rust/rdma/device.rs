@@ -33,8 +33,8 @@ use crate::{
 ///
 /// # Invariants
 ///
-/// The inner value is a `struct ib_device` whose registration has at least reached its clients,
-/// so its port data and caches exist and its identity no longer changes.
+/// The inner value is an allocated `struct ib_device`. If it has ports, its registration has come
+/// so far that their data and caches exist and its identity no longer changes.
 #[repr(transparent)]
 pub struct Device(Opaque<bindings::ib_device>);
 

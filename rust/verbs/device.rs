@@ -215,7 +215,8 @@ pub(crate) fn register<P: Provider>(
 
     let guid = guid(parent);
     let state = State {
-        // SAFETY: The device is allocated.
+        // SAFETY: The device is allocated and has no port yet. The provider's next call comes from
+        // the registration, when the port has its data.
         provider: P::add(driver, unsafe { rdma::Device::from_raw(device) }, parent)?,
         contexts: Atomic::new(0),
         pds: Atomic::new(0),

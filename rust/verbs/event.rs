@@ -49,7 +49,7 @@ impl<C> Source<C> {
         let events = pin_init!(Events {
             target <- new_irq_lock!(NonNull::new(object), "Events::target"),
         });
-        Arc::pin_init(events, GFP_KERNEL).map(Self)
+        Arc::pin_init(events, GFP_KERNEL_ACCOUNT).map(Self)
     }
 
     pub(crate) fn events(&self) -> Arc<Events<C>> {

@@ -28,6 +28,8 @@ pub mod post;
 pub mod qp;
 mod request;
 pub mod srq;
+#[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
+mod tests;
 
 pub use access::Access;
 pub use completion::{

@@ -17,6 +17,7 @@ make_modules() {
 # Builds what is stale, and sets MODULES to the folder that holds the .ko files.
 build_modules() {
 	MODULES=$OUT/${KERNEL##*/}
+	[[ $KERNEL_RELEASE != *-debug ]] || set -- CONFIG_RDMA_RUST_KUNIT_TEST=y "$@"
 	make_modules "$MODULES" "$@" modules || die "the modules did not build"
 }
 

@@ -2,8 +2,10 @@
 
 //! The consumer of an identifier, and calls to its event handler.
 
+use base::cgroup::MemoryCgroup;
 use kernel::{
     prelude::*,
+    task::Task,
     types::{
         NotThreadSafe,
         Opaque, //
@@ -106,6 +108,14 @@ impl<'a> Consumer<'a> {
 }
 
 impl<S> Locked<'_, S> {
+    /// The cgroup of the program that owns the identifier. A kernel consumer has none.
+    pub fn owner_cgroup(&self) -> MemoryCgroup {
+        // SAFETY: The entry's task is null or a reference, which the lock keeps there. `Task` is
+        // transparent.
+        let task = unsafe { (*field!(self.record, res.task)).cast::<Task>().as_ref() };
+        task.map(MemoryCgroup::of_task).unwrap_or_default()
+    }
+
     /// The same consumer without its handler, for an identifier that it never sees.
     pub fn silent_consumer(&self) -> Consumer<'_> {
         let record = self.record;

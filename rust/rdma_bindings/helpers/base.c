@@ -2,7 +2,9 @@
 
 #include <linux/hrtimer.h>
 #include <linux/jiffies.h>
+#include <linux/memcontrol.h>
 #include <linux/percpu.h>
+#include <linux/sched/mm.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -125,4 +127,32 @@ void rdma_helper_this_cpu_add_u64(u64 __percpu *value, u64 amount)
 u64 rdma_helper_per_cpu_read_u64(u64 __percpu *value, unsigned int cpu)
 {
 	return cpu_possible(cpu) ? READ_ONCE(*per_cpu_ptr(value, cpu)) : 0;
+}
+
+void *rdma_helper_memcg_of_mm(struct mm_struct *mm)
+{
+	return get_mem_cgroup_from_mm(mm);
+}
+
+void *rdma_helper_memcg_of_task(struct task_struct *task)
+{
+#ifdef CONFIG_MEMCG
+	struct mem_cgroup *memcg;
+
+	guard(rcu)();
+	memcg = mem_cgroup_from_task(task);
+	if (!mem_cgroup_disabled() && mem_cgroup_tryget(memcg))
+		return memcg;
+#endif
+	return NULL;
+}
+
+void *rdma_helper_memcg_activate(void *memcg)
+{
+	return set_active_memcg(memcg);
+}
+
+void rdma_helper_memcg_put(void *memcg)
+{
+	mem_cgroup_put(memcg);
 }

@@ -89,6 +89,24 @@ impl Id {
         channel.connect(param)
     }
 
+    /// Makes an identifier for a request to this listener, and shows it to the consumer.
+    fn offer_iwarp(&self, event: iw::Event<'_>, ticket: Ticket<'_>) -> Result {
+        let addresses = event.addresses.ok_or(EAFNOSUPPORT)?;
+        self.trace(Step::Request);
+        let listening = self.record.lock_handler();
+        let (id, adapter, _) = self.spawn(&listening, ticket.device(), QpType::Rc)?;
+        let handler = id.record.lock_handler_nested();
+        if let Err(error) = id.adopt_iwarp(&adapter, addresses, ticket) {
+            id.close(&handler);
+            id.schedule(Task::TearDown);
+            return Err(error);
+        }
+        let request =
+            Event::new(EventKind::ConnectRequest).with_param(&event.param, Ece::default());
+        id.deliver(&handler, request);
+        Ok(())
+    }
+
     /// Completes an identifier for a request that came in through `adapter`.
     fn adopt_iwarp(
         self: &Arc<Self>,
@@ -140,19 +158,7 @@ impl iw::Handler for Id {
     }
 
     fn iw_request(listener: &Arc<Self>, event: iw::Event<'_>, ticket: Ticket<'_>) -> Result {
-        let addresses = event.addresses.ok_or(EAFNOSUPPORT)?;
-        listener.trace(Step::Request);
-        let listening = listener.record.lock_handler();
-        let (id, adapter, _) = listener.spawn(&listening, ticket.device(), QpType::Rc)?;
-        let handler = id.record.lock_handler_nested();
-        if let Err(error) = id.adopt_iwarp(&adapter, addresses, ticket) {
-            id.close(&handler);
-            id.schedule(Task::TearDown);
-            return Err(error);
-        }
-        let request =
-            Event::new(EventKind::ConnectRequest).with_param(&event.param, Ece::default());
-        id.deliver(&handler, request);
-        Ok(())
+        let cgroup = listener.record.lock().owner_cgroup();
+        cgroup.charge(|| listener.offer_iwarp(event, ticket))
     }
 }

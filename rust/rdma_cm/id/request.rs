@@ -208,6 +208,17 @@ fn admit(request: &Request<'_>, ticket: &mut Ticket) -> Result {
             .and(Err(EMSGSIZE));
     }
 
+    // Or a program could have any number of identifiers made for it, and pay for none.
+    let cgroup = listener.record.lock().owner_cgroup();
+    cgroup.charge(|| offer_to(&listener, request, arrival, ticket))
+}
+
+fn offer_to<'a>(
+    listener: &Id,
+    request: &Request<'a>,
+    arrival: Option<Arrival<'a>>,
+    ticket: &mut Ticket,
+) -> Result {
     let listening = listener.record.lock_handler();
     let (id, adapter, bound_to) =
         listener.spawn(&listening, request.port.device(), request.qp_type)?;

@@ -101,10 +101,10 @@ impl Id {
         if state.phase.is_over() {
             return;
         }
-        let event = decide(&mut state);
+        let (event, cgroup) = (decide(&mut state), state.owner_cgroup());
         drop(state);
         if let Some(event) = event {
-            self.deliver(&handler, event);
+            cgroup.charge(|| self.deliver(&handler, event));
         }
     }
 

@@ -10,6 +10,7 @@
 use super::Fault;
 use crate::bindings;
 use base::{
+    cgroup::MemoryCgroup,
     new_rwlock,
     sync::RwLock, //
 };
@@ -229,11 +230,15 @@ impl Pager {
             return Err(EPERM);
         }
         let mut pages = self.pages(offset, len as usize).ok_or(EFAULT)?;
-        while !pages.is_empty() {
-            pages.start +=
-                self.mirror_pages(pages.clone(), if write { bindings::FOLL_WRITE } else { 0 })?;
-        }
-        Ok(())
+        let flags = if write { bindings::FOLL_WRITE } else { 0 };
+        let cgroup = MemoryCgroup::of_mm(&*self.mm.mmget_not_zero().ok_or(EFAULT)?);
+        // Reading unused memory costs no page, but does cost page tables and mirror.
+        cgroup.charge(|| {
+            while !pages.is_empty() {
+                pages.start += self.mirror_pages(pages.clone(), flags)?;
+            }
+            Ok(())
+        })
     }
 
     /// Mirrors those pages of a range that the program has in memory. May sleep.

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit tests.
+
+use crate::{
+    address,
+    batch::Batch,
+    datagram::Datagrams,
+    page_pool::{
+        PagePool,
+        MAX_PACKET, //
+    }, //
+};
+use core::net::{
+    Ipv6Addr,
+    SocketAddr,
+    SocketAddrV6, //
+};
+use kernel::prelude::*;
+
+const HEADERS: [u8; 28] = [0x45; 28];
+
+/// Builds `count` datagrams of `len` bytes. Each is filled with its number, from `first` on.
+fn datagrams(pool: &PagePool, first: u8, count: u8, len: usize) -> Result<Datagrams> {
+    let mut batch = Batch::new(pool);
+    for number in first..first + count {
+        batch.reserve(len, None)?;
+        batch.room().get_mut(..len).ok_or(ENOSPC)?.fill(number);
+        batch.commit(len);
+    }
+    Ok(batch.finish(&HEADERS)?.loop_back())
+}
+
+fn are_numbered(datagrams: &Datagrams, first: u8) -> bool {
+    let (mut reader, mut good) = (datagrams.reader(), true);
+    for number in (first..).take(datagrams.count()) {
+        reader.read(datagrams.segment_len(), |piece| {
+            good &= piece.iter().all(|&byte| byte == number)
+        });
+    }
+    good && reader.peek().is_empty()
+}
+
+#[macros::kunit_tests(rdma_rust_net)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn batch_over_several_blocks_reads_back() -> Result {
+        let pool = KBox::pin_init(PagePool::new(), GFP_KERNEL)?;
+        let batch = datagrams(&pool, 1, 15, 4112)?;
+        assert_eq!((batch.count(), batch.bytes()), (15, 15 * 4112));
+        assert!(batch.headers() == HEADERS && are_numbered(&batch, 1));
+        Ok(())
+    }
+
+    #[test]
+    fn pages_are_not_reused_under_a_packet() -> Result {
+        let pool = KBox::pin_init(PagePool::new(), GFP_KERNEL)?;
+        let held = datagrams(&pool, 1, 3, 1000)?;
+        for _ in 0..4 {
+            assert!(are_numbered(&datagrams(&pool, 100, 15, 4112)?, 100));
+        }
+        drop(pool);
+        assert!(are_numbered(&held, 1));
+        Ok(())
+    }
+
+    #[test]
+    fn reader_stops_at_the_end() -> Result {
+        let pool = KBox::pin_init(PagePool::new(), GFP_KERNEL)?;
+        let batch = datagrams(&pool, 7, 1, 10)?;
+        let (mut reader, mut scratch) = (batch.reader(), [0; 40]);
+        reader.skip(8);
+        assert!(reader.prefix(40, &mut scratch) == [7, 7]);
+        reader.skip(usize::MAX);
+        assert!(reader.peek().is_empty());
+        Ok(())
+    }
+
+    #[test]
+    fn batch_refuses_what_has_no_room() -> Result {
+        let pool = KBox::pin_init(PagePool::new(), GFP_KERNEL)?;
+        let mut batch = Batch::new(&pool);
+        assert_eq!(batch.reserve(MAX_PACKET + 1, None), Err(EMSGSIZE));
+        batch.reserve(100, None)?;
+        batch.commit(100);
+        assert!(batch.accepts(100) && !batch.accepts(101));
+        assert_eq!(batch.finish(&[0; 200]).err(), Some(EINVAL));
+        Ok(())
+    }
+
+    #[test]
+    fn addresses_survive_their_c_form() {
+        let ipv6 = SocketAddrV6::new(Ipv6Addr::LOCALHOST, 0x1234, 0x56789, 3);
+        for wanted in [SocketAddr::from(([10, 0, 0, 1], 4791)), ipv6.into()] {
+            let storage = address::to_storage(wanted);
+            // SAFETY: The storage is large enough for any family.
+            let found = unsafe { address::read((&raw const storage).cast()) };
+            assert_eq!(found, Some(wanted));
+        }
+    }
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit tests.
+
+use crate::{
+    address::Address,
+    bindings,
+    ida::Ida,
+    reply::Route,
+    uapi::Bytes, //
+};
+use kernel::prelude::*;
+
+#[macros::kunit_tests(rdma_rust_ucma)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn number_is_taken_until_it_is_dropped() -> Result {
+        let ida = Ida::new()?;
+        let (first, second) = (ida.take()?, ida.take()?);
+        assert_eq!((first.get(), second.get()), (0, 1));
+        drop(first);
+        let taken = [0, 1, u32::MAX].map(|number| ida.is_taken(number));
+        assert_eq!(taken, [false, true, false]);
+        Ok(())
+    }
+
+    #[test]
+    fn long_address_stays_within_its_field() {
+        let mut bytes = [0xff; 200];
+        bytes[..2].copy_from_slice(&(bindings::AF_IB as u16).to_ne_bytes());
+        let mut reply = Bytes::<Route>::zeroed();
+        reply.set_address(|reply| &reply.src_addr, &Address::new(&bytes));
+        let copied = reply.as_bytes().iter().filter(|&&byte| byte == 0xff);
+        assert_eq!(copied.count(), size_of::<bindings::sockaddr_in6>() - 2);
+    }
+}

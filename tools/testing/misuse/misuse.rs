@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the abstractions' types forbid. A comment after a line names the error that it must cause.
+
+#![allow(dead_code, unused)]
+
+use base::{
+    id_table::IdTable,
+    span::{
+        Span,
+        SpanMut, //
+    },
+    sync::RwLock, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use net::{
+    batch::{
+        Batch,
+        Outgoing, //
+    },
+    datagram::Datagrams,
+    route::Route,
+    rtnl::Rtnl, //
+};
+use verbs::{
+    abi::{
+        Consumer,
+        Ring, //
+    },
+    memory::Memory, //
+};
+
+fn send_to_another_thread(_: impl Send) {}
+
+fn keep_a_region_beyond_its_check(memory: &Memory) {
+    let mut kept = None;
+    memory.read(0, 1, |span| kept = Some(span)); //~ E0521
+}
+
+fn write_to_what_is_only_readable(memory: &Memory, from: Span<'_>) {
+    memory.read(0, 1, |mut span| span.fill_from(from)); //~ E0599
+}
+
+fn refer_to_mapped_memory(span: Span<'_>) {
+    let _: &[u8] = span.into(); //~ E0277
+}
+
+fn make_up_a_span() {
+    SpanMut::from_raw(core::ptr::null_mut(), 1); //~ E0133
+}
+
+fn read_a_slot_that_was_given_back(consumer: &mut Consumer) {
+    let entry = consumer.entry(0);
+    consumer.release(1); //~ E0502
+    entry.len();
+}
+
+fn read_a_ring_that_was_replaced(consumer: &mut Consumer, ring: Arc<Ring>) {
+    let entry = consumer.entry(0);
+    consumer.migrate(ring); //~ E0502
+    entry.len();
+}
+
+fn keep_data_beyond_their_lock(lock: &RwLock<u32>) {
+    lock.read(|value| value); //~ error
+}
+
+fn change_data_under_a_read_lock(lock: &RwLock<u32>) {
+    lock.read(|value| *value = 1); //~ E0594
+}
+
+fn publish_twice(table: &IdTable<u32>, object: Arc<u32>) -> Result {
+    let reservation = table.reserve(0..=1, GFP_KERNEL)?;
+    reservation.publish(object.clone());
+    reservation.publish(object); //~ E0382
+    Ok(())
+}
+
+fn send_a_packet_twice(route: &Route, packets: Outgoing) {
+    route.send(packets, 0);
+    route.send(packets, 0); //~ E0382
+}
+
+fn write_to_a_packet_that_has_left(batch: &mut Batch<'_>) {
+    let room = batch.room();
+    batch.finish(&[]); //~ E0499
+    room.fill(0);
+}
+
+fn read_a_packet_that_was_freed(datagrams: Datagrams) {
+    let mut reader = datagrams.reader();
+    drop(datagrams); //~ E0505
+    reader.peek();
+}
+
+fn unlock_the_rtnl_in_another_thread() {
+    send_to_another_thread(Rtnl::lock()); //~ E0277
+}
+
+fn keep_a_port_without_its_device(device: &rdma::Device) {
+    let _: Option<rdma::Port<'static>> = device.port(1); //~ error
+}
+
+fn keep_a_command_beyond_its_call(user: &verbs::UserData) {
+    send_to_another_thread(user); //~ E0277
+}
+
+fn call_a_consumer_without_its_lock(record: &cma::Record<()>, event: cma::Event<'_>) {
+    record.lock().call(event); //~ E0599
+}
+
+fn keep_a_source_gid_that_was_released(record: &cma::Record<()>) {
+    let mut locked = record.lock();
+    let entry = locked.source_gid();
+    locked.release_source_gid(); //~ E0502
+    entry.is_some();
+}
+
+fn wait_for_a_handler_that_is_held_off(mut id: ucma::id::Guard<'_>) {
+    let quiet = id.quiet();
+    id.disconnect(); //~ E0499
+}
+
+fn put_padding_into_a_reply(reply: &mut ucma::uapi::Bytes<ucma::reply::Route>) {
+    **reply = Default::default(); //~ E0594
+}
