@@ -56,7 +56,8 @@ With the project's own toolchain and guests, which are set up on first use:
     JOBS=1         one guest test at a time
     STACK=c        this stack in place of the all-Rust one
     KERNEL=debug   this kernel for all guests
-  soak           the same, with the long tests too
+  soak           the same, with the long tests and the fuzzers too
+    SCALE=0.01     this fraction of their rounds and minutes
   bench          compare with the C modules and TCP
     ROWS='A B'     only the rows whose names contain A or B
   lint           run the lints alone

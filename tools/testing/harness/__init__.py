@@ -6,6 +6,7 @@ from .guest import Guest, linked_guests
 from .host import Host
 from .machine import COUNTED, DEBUG, MIXED, MODULES, RUST, TOP, C, Machine
 from .marks import between, runs_on, soak
+from .size import scaled
 
 __all__ = [
     "COUNTED",
@@ -24,5 +25,6 @@ __all__ = [
     "between",
     "linked_guests",
     "runs_on",
+    "scaled",
     "soak",
 ]

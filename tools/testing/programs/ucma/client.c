@@ -106,10 +106,10 @@ int get_event(int fd, struct rdma_ucm_event_resp *event)
 
 struct rdma_ucm_conn_param terms(const char *text)
 {
-	/* A QP number that is still in timewait would be rejected as stale. */
+	/* A QP number that is in timewait, or is that of a real QP, would be rejected as stale. */
 	static atomic_uint made;
 	struct rdma_ucm_conn_param terms = {
-		.qp_num = 0x1000 + atomic_fetch_add(&made, 1),
+		.qp_num = 0x800000 + atomic_fetch_add(&made, 1),
 		.private_data_len = strlen(text),
 		.responder_resources = 2,
 		.initiator_depth = 1,

@@ -6,26 +6,7 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 
-static int fail_nth = -1;
-
-static void arm(int nth)
-{
-	char text[16];
-
-	if (fail_nth < 0)
-		fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
-	CHECK(write(fail_nth, text, sprintf(text, "%d", nth)) > 0);
-}
-
-/* Returns whether the fault has come. Reading an open file allocates nothing. */
-static bool disarm(void)
-{
-	char left[16] = "";
-
-	CHECK(pread(fail_nth, left, sizeof(left) - 1, 0) > 0);
-	EQUAL(write(fail_nth, "0", 1), 1);
-	return !atoi(left);
-}
+#include "lib/fault.h"
 
 /* Runs `undo` after each success. The first try without a fault must succeed, and some must not. */
 #define EACH_FAULT(succeeds, undo)                                     \
@@ -33,9 +14,9 @@ static bool disarm(void)
 		int failures = 0;                                      \
 		for (int nth = 1, hit = true; hit; nth++) {            \
 			bool done;                                     \
-			arm(nth);                                      \
+			arm_fault(nth);                                \
 			done = (succeeds);                             \
-			hit = disarm();                                \
+			hit = !disarm_fault();                         \
 			CHECK(done || hit);                            \
 			failures += !done;                             \
 			if (done)                                      \
@@ -99,10 +80,10 @@ CASE(resizes)
 	for (int nth = 1, hit = true; hit; nth++) {
 		cq = MADE(ibv_create_cq(host_a.context, 7, NULL, NULL, 0));
 		srq = MADE(ibv_create_srq(host_a.pd, &size));
-		arm(nth);
+		arm_fault(nth);
 		bool done = !ibv_resize_cq(cq, 15) && !ibv_modify_srq(srq, &larger, IBV_SRQ_MAX_WR);
 
-		hit = disarm();
+		hit = !disarm_fault();
 		CHECK(hit ? nth > 1 || !done : done);
 		OK(ibv_destroy_cq(cq));
 		OK(ibv_destroy_srq(srq));
@@ -119,9 +100,9 @@ CASE(sending)
 		int error;
 
 		fill(a->data, SIZE, nth);
-		arm(nth);
+		arm_fault(nth);
 		error = post(a, request(a, IBV_WR_RDMA_WRITE, &sge));
-		hit = disarm();
+		hit = !disarm_fault();
 		if (error)
 			OK(ring_doorbell(a->qp));
 		EXPECT(a, SUCCESS);
@@ -143,9 +124,9 @@ CASE(groups)
 		int error;
 
 		OK(ibv_attach_mcast(second, &gid, 0));
-		arm(nth);
+		arm_fault(nth);
 		error = ibv_detach_mcast(second, &gid, 0);
-		hit = disarm();
+		hit = !disarm_fault();
 		OK(error);
 	}
 }
@@ -159,12 +140,12 @@ static void add_text(struct nlmsghdr *message, int type, const char *text)
 	message->nlmsg_len += NLA_ALIGN(attribute->nla_len);
 }
 
-/* On the network device "spare". Later allocations are ib_core's, for thousands of sysfs files. */
-CASE(link)
+/* Adds a device on "spare" and removes it again. Returns how many allocations were still to come. */
+static int try_link(int nth, bool *added)
 {
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA), left;
 	uint32_t buffer[64] = {};
 	struct nlmsghdr *message = (void *)buffer;
-	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA), failures = 0;
 
 	message->nlmsg_len = NLMSG_HDRLEN;
 	message->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_NEWLINK);
@@ -172,16 +153,38 @@ CASE(link)
 	add_text(message, RDMA_NLDEV_ATTR_DEV_NAME, "rxe_spare");
 	add_text(message, RDMA_NLDEV_ATTR_LINK_TYPE, "rxe");
 	add_text(message, RDMA_NLDEV_ATTR_NDEV_NAME, "spare");
+	arm_fault(nth);
+	(void)send(fd, message, message->nlmsg_len, 0);
+	left = disarm_fault();
+	close(fd);
+	*added = !access("/sys/class/infiniband/rxe_spare", F_OK);
+	if (*added)
+		OK(system("rdma link del rxe_spare"));
+	return left;
+}
+
+/* The driver's allocations come first. Thousands for ib_core's sysfs files follow. */
+CASE(link)
+{
+	int failures = 0;
+	bool added;
+
 	for (int nth = 40; nth >= 0; nth--) {
-		arm(nth);
-		(void)send(fd, message, message->nlmsg_len, 0);
-		disarm();
-		if (access("/sys/class/infiniband/rxe_spare", F_OK)) {
-			CHECK(nth > 0);
-			failures++;
-		} else {
-			OK(system("rdma link del rxe_spare"));
-		}
+		try_link(nth, &added);
+		failures += !added;
 	}
-	CHECK(failures > 10);
+	CHECK(added && failures > 10);
+}
+
+/* The last thousand include those for QP 1 and the connection managers. Each round fails one. */
+CASE(link_clients)
+{
+	const int never = 1000000, last = 1000;
+	bool added;
+	int total = never - try_link(never, &added);
+
+	for (unsigned int round = 0; round < rounds; round++)
+		try_link(total - round * last / rounds, &added);
+	try_link(0, &added);
+	CHECK(added);
 }

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Failing allocations and finding leaks, on the debug kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .guest import Guest
+from .machine import Machine
+
+LEAK_CHECKED = Machine(kernel="debug", append="kmemleak=on")
+DEBUGFS = "/sys/kernel/debug"
+ENTER_DEBUGFS = f"mountpoint -q {DEBUGFS} || mount -t debugfs none {DEBUGFS}; cd {DEBUGFS}"
+
+
+def allow(guest: Guest) -> None:
+    """Lets allocations that may sleep fail too, and none be logged."""
+    settings = "{failslab,fail_page_alloc}/{ignore-gfp-wait,verbose} fail_page_alloc/min-order"
+    guest.run(f"{ENTER_DEBUGFS}; echo 0 | tee {settings}")
+
+
+@contextmanager
+def in_workers(guest: Guest, percent: int) -> Iterator[None]:
+    """Fails some of the slab allocations of kernel workers, those to come included."""
+    mark = "for pid in 2 $(pgrep kworker); do echo {} >/proc/$pid/make-it-fail || true; done"
+    allow(guest)
+    guest.run(f"""
+        cd {DEBUGFS}/failslab
+        {mark.format(1)}
+        echo 1 >task-filter; echo -1 >times; echo {percent} >probability
+    """)
+    yield
+    guest.run(f"echo 0 | tee {DEBUGFS}/failslab/{{probability,task-filter}}; {mark.format(0)}")
+
+
+def check_leaks(guest: Guest) -> None:
+    """Removes the test's devices and all our modules. The guest must be `LEAK_CHECKED`."""
+    __tracebackhide__ = True
+    guest.reset()
+    guest.run("rmmod rdma_rxe rdma_ucm rdma_cm ib_cm rdma_rust")
+    # An object is reported once it is five seconds old and two scans have missed it.
+    guest.run(f"{ENTER_DEBUGFS}; sleep 6; for _ in 1 2 3; do echo scan >kmemleak; done", 600)
+    assert guest.read(f"{DEBUGFS}/kmemleak") == ""
