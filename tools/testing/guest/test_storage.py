@@ -4,7 +4,6 @@
 import pytest
 from harness import DEBUG, RUST, C, between, nvme, runs_on, soak
 
-VERIFY = "--rw=randwrite --bsrange=4k-256k --size=8M --iodepth=8 --verify=crc32c --verify_fatal=1"
 NFS_PORT = 20049
 TREE = "/usr/include/rdma /usr/include/infiniband /usr/bin/bash"
 
@@ -12,14 +11,13 @@ TREE = "/usr/include/rdma /usr/include/infiniband /usr/bin/bash"
 def verify(host, during=None):
     """Writes, reads back and compares; with `during`, again and again until that has run."""
     loop = "until [ -e /tmp/stop ]; do {} >/dev/null; done; rm /tmp/stop; " if during else ""
-    fio = nvme.fio_command(VERIFY) + " --verify_state_save=0"
+    fio = nvme.verify_command()
     job = host.spawn(loop.format(fio) + fio)
     if during:
         host.until("awk '{ exit !$5 }' /sys/block/nvme0*n1/stat")
         during()
         host.run("touch /tmp/stop")
-    results = nvme.fio_results(job.wait(timeout=300).stdout)
-    assert results["read"]["io_bytes"] == results["write"]["io_bytes"] >= 8 << 20
+    nvme.check_verified(job.wait().stdout)
 
 
 def connected_disk(host, target, disturb=None, srq=False, keep_alive=30):

@@ -53,8 +53,8 @@ def disconnect(host: Host) -> None:
     host.run("nvme disconnect -n test")
 
 
-def fio_command(options: str) -> str:
-    common = f"--name=nvme --filename={DISK} --direct=1 --ioengine=libaio --output-format=json"
+def fio_command(options: str, disk: str = DISK) -> str:
+    common = f"--name=nvme --filename={disk} --direct=1 --ioengine=libaio --output-format=json"
     return f"fio {common} {options}"
 
 
@@ -62,3 +62,14 @@ def fio_results(output: str) -> Any:
     job = json.loads(output[output.index("{") :])["jobs"][0]
     assert job["error"] == 0, job
     return job
+
+
+def verify_command(disk: str = DISK) -> str:
+    """Writes 8 MiB in blocks of many sizes, reads them back and compares."""
+    blocks = "--rw=randwrite --bsrange=4k-256k --size=8M --iodepth=8"
+    return fio_command(f"{blocks} --verify=crc32c --verify_fatal=1 --verify_state_save=0", disk)
+
+
+def check_verified(output: str) -> None:
+    results = fio_results(output)
+    assert results["read"]["io_bytes"] == results["write"]["io_bytes"] >= 8 << 20
