@@ -1,29 +1,63 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-KBUILD = $(MAKE) -C $(KDIR) M=$(CURDIR)
+release = $(shell cat $(KDIR)/include/config/kernel.release 2>/dev/null)
+installed = $(INSTALL_MOD_PATH)/lib/modules/$(release)/updates/$(1).ko*
+kbuild = $(MAKE) -C $(1) M=$(CURDIR) $(kbuild-options)
+
+# kbuild skips depmod if there is no System.map, as in a header package.
+depmod = $(if $(INSTALL_MOD_PATH),,PATH="$$PATH:/sbin" depmod $(release))
+
+tree = $(KDIR)
+ifneq ($(wildcard $(KDIR)/.kernelvariables),)
+# A Debian header package. The modules are built against a completed copy, which has no base for
+# BTF. The key that its configuration names is Debian's secret.
+tree = $(CURDIR)/target/linux-$(release)
+kbuild-options = RDMA_CORE_SRC=$(tree)/drivers/infiniband/core \
+	CONFIG_DEBUG_INFO_BTF_MODULES= CONFIG_MODULE_SIG_ALL=
+complete-headers = scripts/complete-headers $(KDIR) $(tree)
+endif
 
 export T ROWS
 
-.PHONY: modules install clean check-kernel demo test soak bench lint clippy fmt rust-analyzer help
+.PHONY: modules install uninstall clean check-kernel deb test-workloads test-install
+.PHONY: demo test soak bench lint clippy fmt rust-analyzer help
 
 modules: check-kernel
-	+$(KBUILD) modules
+	+$(complete-headers)
+	+$(call kbuild,$(tree)) modules
 
-install: check-kernel
-	+$(KBUILD) modules_install
+install:
+	@scripts/check-kernel --built '$(KDIR)'
+	+$(call kbuild,$(KDIR)) modules_install
+	$(depmod)
+
+uninstall:
+	$(if $(release),,$(error $(KDIR) is not a prepared kernel tree; set KDIR as for `make install`))
+	rm -f $(foreach module,rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe,$(call installed,$(module)))
+	$(depmod)
 
 clean:
-	+$(KBUILD) clean
+	rm -rf target/linux-*
+	+$(call kbuild,$(KDIR)) clean
 
 check-kernel:
 	@scripts/check-kernel '$(KDIR)'
+
+deb:
+	@scripts/deb
 
 demo:
 	@scripts/vm -- scripts/guest/demo </dev/null
 
 test:
 	@scripts/test "$$T"
+
+test-workloads:
+	@scripts/pytest -v $(addprefix tools/testing/guest/test_,storage.py scsi.py middleware.py)
+
+test-install:
+	@scripts/pytest -v tools/testing/guest/test_install.py
 
 soak:
 	@scripts/test --soak "$$T"
@@ -47,7 +81,9 @@ define HELP
 For this machine's kernel, or the prepared tree in KDIR (add LLVM=1 if clang built it):
   modules        build the modules (default)
   install        install them where modprobe prefers them to the C ones
+  uninstall      remove them again
   clean          remove what `modules` built
+  deb            build the rdma-rust-dkms package
 
 With the project's own toolchain and guests, which are set up on first use:
   demo           boot a guest, move validated data, print bandwidth and latency
@@ -58,6 +94,8 @@ With the project's own toolchain and guests, which are set up on first use:
     KERNEL=debug   this kernel for all guests
   soak           the same, with the long tests and the fuzzers too
     SCALE=0.01     this fraction of their rounds and minutes
+  test-workloads run NVMe, NFS, SRP, iSER, RDS, libfabric, UCX, Open MPI and rsockets
+  test-install   install, use and remove the package and a clone
   bench          compare with the C modules and TCP
     ROWS='A B'     only the rows whose names contain A or B
   lint           run the lints alone

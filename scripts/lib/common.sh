@@ -1,20 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2034
-# Paths, messages and cached steps, shared by all scripts.
+# Paths and cached steps, shared by the scripts that use the cache.
 
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=${RDMA_RUST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-rust}
 SUITE=trixie
-SERIES=7.3
 
-say() { printf '[%s] %s\n' "${0##*/}" "$*" >&2; }
-
-# die CAUSE [CURE]
-die() {
-	say "error: $1"
-	[ $# -lt 2 ] || say "to fix it: $2"
-	exit 1
-}
+# shellcheck source=scripts/lib/base.sh
+. "$TOP/scripts/lib/base.sh"
 
 digest() { sha256sum | cut -c1-12; }
 

@@ -46,6 +46,13 @@ download_kernel() {
 	echo "${chosen% *}" >"$CACHE/release"
 }
 
+# What Debian's headers depend on, for the tests that install them as a user does.
+download_header_packages() {
+	local common=${RELEASE%-amd64}
+	backports apt-get download linux-base "linux-headers-$common-common" "linux-kbuild-$common" ||
+		die "the mirror no longer has Linux $RELEASE" "remove $CACHE to move to a newer kernel"
+}
+
 unpack_kernel() {
 	local deb
 	rm -rf "$LINUX/debian" "$SOURCE"

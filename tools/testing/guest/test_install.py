@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands of the page on installing, on a Debian machine away from the checkout."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from harness import MODULES, TOP, C, manual, traffic
+from harness.debian import BootedDebian, Debian
+
+pytestmark = pytest.mark.soak
+
+TOOLS, PACKAGE, REMOVE, MAKE, UNINSTALL, CHANGE, WHICH, SIGNER, VNG = manual.commands("installing")
+IN_CLONE = "cd rdma-rust\n"
+
+
+@contextmanager
+def machine_with_a_clone():
+    """Has the tools, and a clone of the checkout as it is now."""
+    debian = Debian()
+    try:
+        debian.set_up()
+        debian.run(TOOLS)
+        unwanted = shutil.ignore_patterns(".git", "target")
+        shutil.copytree(TOP, debian.root / "srv/rdma-rust", ignore=unwanted)
+        debian.run("""
+            (cd /srv/rdma-rust; git init -q; git add .
+                git -c user.name=test -c user.email=test@example.org commit -qm Snapshot)
+            git clone -q file:///srv/rdma-rust
+        """)
+        yield debian
+    finally:
+        debian.remove()
+
+
+@pytest.fixture
+def debian():
+    with machine_with_a_clone() as debian:
+        yield debian
+
+
+@pytest.fixture(scope="module")
+def packaged():
+    """Has the package installed, and of the clone only the package's file."""
+    with machine_with_a_clone() as debian:
+        assert "keeps its C modules" not in debian.run(IN_CLONE + PACKAGE)
+        debian.run("mv rdma-rust/*.deb .; rm -r rdma-rust /srv/rdma-rust")
+        yield debian
+
+
+def rust_modules_in_use(machine):
+    """Changes stacks, moves data, and tells which of the modules that did it are ours."""
+    machine.run(CHANGE)
+    traffic.rping(*machine.guest.pair())
+    machine.guest.run("testnet down")
+    return set(machine.run(WHICH.strip() + " 2>/dev/null || true").split())
+
+
+def use_and_remove(machine, removal):
+    assert rust_modules_in_use(machine) == set(MODULES)
+    machine.run(removal)
+    assert rust_modules_in_use(machine) == set()
+    machine.guest.check_stack()
+
+
+def test_package_is_lintian_clean(packaged):
+    assert packaged.run("lintian --allow-root --fail-on warning *.deb") == ""
+
+
+def test_package_in_use(packaged, boot):
+    machine = BootedDebian(packaged, boot(C))
+    assert "DKMS" in machine.run(SIGNER)
+    use_and_remove(machine, REMOVE)
+
+
+def test_virtme_ng(packaged):
+    output = packaged.run(VNG)
+    assert set(MODULES) <= set(output.split()) and output.count("ping data") == 3
+
+
+@pytest.mark.parametrize(
+    ("release", "change", "cause"),
+    [
+        ("7.4.1", "true", "not 7.3"),
+        ("7.3.101", "sed -i /CONFIG_RUST=/d include/config/auto.conf", "without CONFIG_RUST"),
+        ("7.3.102", "sed -i 's/=rustc 1/=rustc 2/' include/config/auto.conf", "built by rustc 2"),
+        ("7.3.103", "sed -i s/bpo/old/ include/generated/package.h", "needs linux-source"),
+        ("7.3.104", "rm Module.symvers", "make.log"),
+    ],
+    ids=["series", "no-rust", "rustc", "source", "build-fails"],
+)
+def test_upgrade_to_an_unfit_kernel_succeeds(packaged, release, change, cause):
+    output = packaged.run(f"""
+        mkdir /lib/modules/{release}
+        cp -r /usr/src/linux-headers-{packaged.release} /usr/src/linux-headers-{release}
+        ln -s /usr/src/linux-headers-{release} /lib/modules/{release}/build
+        cd /lib/modules/{release}/build
+        echo {release} >include/config/kernel.release
+        {change}
+        for hooks in postinst.d header_postinst.d; do
+            run-parts --exit-on-error --arg={release} /etc/kernel/$hooks
+        done
+        [ "$(ls /lib/modules/{release})" = build ]
+    """)
+    assert output.count(f"Linux {release} keeps its C modules") == 2 and cause in output
+
+
+def test_clone(debian, boot):
+    make, install = MAKE.strip().rsplit("\n", 1)
+    assert "warning" not in debian.run(IN_CLONE + make).lower()
+    assert debian.run(IN_CLONE + "git status --porcelain") == ""
+
+    machine = BootedDebian(debian, boot(C))
+    machine.run(IN_CLONE + manual.SUDO + install)
+    use_and_remove(machine, IN_CLONE + UNINSTALL)

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands of the pages on first use and troubleshooting do what the pages say."""
+
+import re
+
+from harness import RUST, C, between, manual, traffic
+
+
+@between((RUST, C))
+def test_first_use(guests):
+    add, rping_server, rping, write_server, write, delete = manual.commands("first-use")
+    client, server = (guest.link(rxe=False) for guest in guests)
+    client.until(f"ping -c1 -W1 {server.ipv4}")
+    for end in guests:
+        assert "state ACTIVE" in end.run(add).stdout
+
+    listener = server.serve(rping_server, cm=traffic.RPING_PORT)
+    assert client.run(rping).stdout.count("ping data") == 3
+    listener.wait()
+
+    listener = server.serve(write_server, cm=traffic.PERFTEST_PORT)
+    assert traffic.perftest_results(client.run(write))[:2] == [65536, 100]
+    listener.wait()
+
+    for end in guests:
+        end.run(delete)
+        assert not end.run("rdma link").stdout
+
+
+@between((RUST, C))
+def test_troubleshooting(guests):
+    files, listeners, requests, stall, path_mtu = manual.commands("troubleshooting")
+    ours, peer = (guest.link() for guest in guests)
+    assert ours.run(files).stdout.count("/updates/") == 4
+    assert "/updates/" not in peer.run(files).stdout
+    ours.until(path_mtu)
+
+    ours.serve("rping -s -p 7000", cm=7000)
+    assert re.search(r"LISTEN .*:7000 .*:4791", ours.run(listeners).stdout, re.DOTALL)
+
+    # An ACK timeout of 0 is none, so the stall lasts.
+    write = "ib_write_bw -d rxe0 -x 1 -u 0 -n 10"
+    traffic.rping(ours, peer)
+    assert "cm_tx_msgs/req:0" not in ours.run(requests).stdout
+    assert "cm_rx_msgs/req:0" not in peer.run(requests).stdout
+    peer.drop_arrivals("")
+    peer.serve(write, tcp=traffic.PERFTEST_PORT)
+    ours.spawn(f"{write} -s 64 {peer.ipv4}")
+    ours.until("rdma resource show qp -dd | grep 'waits_for ack'")
+    report = ours.run(stall).stdout
+    for field in "waits_for ack", "psn", "window", "rtt", "resent_pkts", "drop_icrc":
+        assert field in report
+    assert peer.stop_dropping() > 0
