@@ -45,3 +45,6 @@ obj-m += $(addsuffix .o,$(modules))
 
 include $(src)/scripts/Makefile.crates
 include $(src)/scripts/Makefile.bindgen
+ifdef RUSTDOC_OUTPUT
+include $(src)/scripts/Makefile.rustdoc
+endif
