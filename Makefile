@@ -18,10 +18,11 @@ kbuild-options = RDMA_CORE_SRC=$(tree)/drivers/infiniband/core \
 complete-headers = scripts/complete-headers $(KDIR) $(tree)
 endif
 
-export T ROWS
+export T ROWS PARTS
 
 .PHONY: modules install uninstall clean check-kernel deb test-workloads test-install
 .PHONY: demo test soak bench lint clippy fmt rust-analyzer help
+.PHONY: doc series series-check
 
 modules: check-kernel
 	+$(complete-headers)
@@ -65,6 +66,15 @@ soak:
 bench:
 	@scripts/bench $$ROWS
 
+doc:
+	@scripts/doc
+
+series:
+	@scripts/series
+
+series-check:
+	@scripts/series-check $$PARTS
+
 lint:
 	@scripts/lint
 
@@ -98,6 +108,10 @@ With the project's own toolchain and guests, which are set up on first use:
   test-install   install, use and remove the package and a clone
   bench          compare with the C modules and TCP
     ROWS='A B'     only the rows whose names contain A or B
+  doc            build the manual and the crates' reference in Documentation/output
+  series         write the patches for Linux to patches/
+  series-check   apply, lint, build and boot them
+    PARTS='A B'    only these checks
   lint           run the lints alone
   clippy         run Clippy on the kernel and host crates
   fmt            format the Rust and Python code

@@ -42,6 +42,9 @@ stage_boot_modules() {
 	done
 }
 
+# Debian's kernel has none.
+kernel_symbols() { [ ! -e "$KERNEL/build/vmlinux" ] || echo "$KERNEL/build/vmlinux"; }
+
 make_initramfs() {
 	local tree=$run/initramfs
 	mkdir -p "$tree"/{bin,files/usr/local,files/etc}
@@ -56,6 +59,7 @@ make_initramfs() {
 		printf 'modules=(%s)\n' "${STACK_MODULES[*]}"
 		printf '%s=%q\n' interactive "$interactive" checkout "$TOP" link_end "${link#*:}" \
 			test_programs "$OUT/test/bin" test_modules "$OUT/test/${KERNEL##*/}" \
+			gdb_stub "${gdb:+$OUT/gdb/stub}" built_modules "${MODULES-}" vmlinux "$(kernel_symbols)" \
 			terminal "${TERM:-dumb}" terminal_size "$(stty size 2>/dev/null || true)"
 	} >"$tree/files/etc/guest.conf"
 	cp "$TOP/scripts/guest/main" "$tree/files/main"

@@ -107,7 +107,7 @@ pack_modules() {
 	in_root mkfs.erofs --quiet --all-root "$KERNEL/modules.erofs" "$KERNEL/modules/kernel"
 }
 
-# use_kernel stock|debug: sets the kernel up if need be, and the variables that describe it.
+# use_kernel stock|debug|series: sets the kernel up if need be, and the variables that describe it.
 use_kernel() {
 	step "$CACHE/release.done" "downloading Linux $SERIES" download_kernel
 	RELEASE=$(cat "$CACHE/release")
@@ -132,6 +132,11 @@ use_kernel() {
 		# KASAN with Rust needs clang.
 		KERNEL_FLAGS=(KERNELRELEASE="$KERNEL_RELEASE" LLVM=1)
 		step "$KERNEL.done" "building the debug kernel (25 minutes on two cores)" build_debug
+		;;
+	series)
+		KERNEL=$OUT/series/kernel
+		KERNEL_RELEASE=${RELEASE%%+*}-debug
+		[ -e "$KERNEL/modules.erofs" ] || die "no patched kernel is built" "run 'make series-check'"
 		;;
 	*) die "unknown kernel '$1'" "choose stock or debug" ;;
 	esac

@@ -59,6 +59,15 @@ add_ports() {
 	fi
 }
 
+# Only the guest knows where its modules are, so it writes gdb's commands.
+add_debugger() {
+	[ -n "$gdb" ] || return 0
+	mkdir -p "$OUT/gdb"
+	qemu+=(-chardev "socket,id=stub,server=on,wait=off,path=$(escaped "$OUT/gdb/stub")" -gdb chardev:stub)
+	qemu+=(-chardev "file,id=gdb,path=$(escaped "$OUT/gdb/commands")")
+	qemu+=(-device "virtserialport,chardev=gdb,name=gdb")
+}
+
 unpack_image() {
 	in_root "$SOURCE/scripts/extract-vmlinux" "$KERNEL/vmlinuz" >"$KERNEL/vmlinux.pvh"
 }
@@ -81,6 +90,7 @@ run_qemu() {
 	add_storage
 	add_link
 	add_ports
+	add_debugger
 	qemu+=(-kernel "$(boot_image)" -initrd "$run/initramfs.cpio" -append "$cmdline$append")
 
 	mkfifo "$run/stdout" "$run/stderr"
