@@ -16,6 +16,10 @@ use kernel::{
     },
     prelude::*,
     sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
         Arc,
         ArcBorrow, //
     }, //
@@ -122,9 +126,11 @@ pub struct Endpoint {
 ///
 /// # Invariants
 ///
-/// `raw` is a live identifier that this value owns, and its context is `_handler`.
+/// - `raw` is a live identifier that this value owns, and its context is `_handler`.
+/// - `unanswered` is set only for a request that has been neither accepted nor rejected.
 pub struct Id {
     raw: NonNull<bindings::iw_cm_id>,
+    unanswered: AtomicFlag,
     _handler: Arc<dyn Send + Sync>,
 }
 
@@ -155,6 +161,7 @@ impl Id {
         id.set_afonly(local.only_family);
         Ok(Self {
             raw,
+            unanswered: AtomicFlag::new(false),
             _handler: handler,
         })
     }
@@ -176,17 +183,27 @@ impl Id {
         to_result(unsafe { bindings::iw_cm_connect(self.as_raw(), &mut param) })
     }
 
-    /// Accepts a request.
+    /// An answer that is not due would end the wait that guards a connect or an accept under way,
+    /// after which the connection manager runs into a `BUG()`.
+    fn take_turn_to_answer(&self) -> Result {
+        let due = self.unanswered.xchg(false, Relaxed);
+        due.then_some(()).ok_or(EINVAL)
+    }
+
+    /// Accepts a request. If that fails, it can still be rejected.
     pub fn accept(&self, param: &ConnParam<'_>) -> Result {
         let mut param = raw_param(param)?;
-        // SAFETY: The identifier and the private data are alive for the call.
+        self.take_turn_to_answer()?;
+        // SAFETY: The identifier and the private data are alive, and an answer is due.
         to_result(unsafe { bindings::iw_cm_accept(self.as_raw(), &mut param) })
+            .inspect_err(|_| self.unanswered.store(true, Relaxed))
     }
 
     /// Rejects a request.
     pub fn reject(&self, private_data: &[u8]) -> Result {
         let (data, len) = raw_bytes(private_data)?;
-        // SAFETY: The identifier and the private data are alive for the call.
+        self.take_turn_to_answer()?;
+        // SAFETY: The identifier and the private data are alive, and an answer is due.
         to_result(unsafe { bindings::iw_cm_reject(self.as_raw(), data, len) })
     }
 
@@ -253,6 +270,7 @@ impl<'a> Ticket<'a> {
         // INVARIANT: `dispatch` now returns zero, so the connection manager leaves it to us.
         Id {
             raw: self.raw,
+            unanswered: AtomicFlag::new(true),
             _handler: handler,
         }
     }

@@ -11,7 +11,6 @@ use cma::{
         Kind,
         Ticket, //
     },
-    port::NodeFilter,
     record::Channel,
     trace::Step,
     Address,
@@ -117,11 +116,11 @@ impl Id {
         let mut state = self.record.lock();
         let local = Address::Ip(local);
         let link = self.link_from(&local)?;
-        // Software devices share the host's TCP ports, so one may get a request for another.
-        let own = adapter
+        // No other device will do: the ticket points to this one, which the identifier must hold.
+        let placement = adapter
             .ports()
-            .find_map(|(port, _)| self.place_at(adapter, port.number(), &link, &local).ok());
-        let placement = own.map_or_else(|| self.place(NodeFilter::Rnic, &link, &local), Ok)?;
+            .find_map(|(port, _)| self.place_at(adapter, port.number(), &link, &local).ok())
+            .ok_or(ENODEV)?;
         let room = UniqueArc::new_uninit(GFP_KERNEL)?;
 
         state.set_source(local);

@@ -2,9 +2,11 @@
 """iWARP, through iw_cm and the kernel's own siw."""
 
 import json
+import time
 
 import pytest
 from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
+from harness.cm_shell import Shell
 
 pytestmark = runs_on(
     RUST, DEBUG, soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm"))
@@ -48,3 +50,21 @@ def test_removal_under_traffic(hosts):
     server.kill()
     removal.wait()
     client.expect("DISCONNECT EVENT")
+
+
+def test_a_reject_that_is_not_due(guest, hosts):
+    """The C rdma_cm passes it on, and iw_cm then runs into a BUG()."""
+    if not guest.is_rust("rdma_cm"):
+        pytest.skip("it crashes the C stack")
+    a, b = hosts
+    guest.build("cm-shell")
+    silent = "import socket, signal; s = socket.create_server(('', 7000)); signal.pause()"
+    server = b.serve(f'exec python3 -c "{silent}"', tcp=7000)
+    shell = Shell(a)
+    connecting = shell.routed(b.ipv4, 7000)
+    connecting.start()
+    assert connecting.attempt("reject") == "EINVAL"
+    shell.job.kill()
+    time.sleep(1)
+    server.kill()
+    shell.job.wait(check=False)
