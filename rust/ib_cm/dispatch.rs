@@ -168,8 +168,10 @@ impl Port {
             Fate::Duplicate | Fate::Ignored | Fate::Dropped => return,
             Fate::Refused(refusal) => refusal,
             Fate::Stale(rival) => {
-                // It fails for a connection that is not established, which ends in its own way.
-                let _ = rival.disconnect(&[]);
+                if rival.public.device() == self.device_key {
+                    // It fails for a connection that is not established, which ends in its own way.
+                    let _ = rival.disconnect(&[]);
+                }
                 Refusal::Stale
             }
         };

@@ -49,6 +49,9 @@ const RETRIES: u8 = 15;
 /// The time within which a request is answered or given up.
 const DEADLINE_MS: u64 = 70_000;
 
+/// How much later it may end if a single interval is longer than the deadline.
+const SLACK_MS: u64 = 1_000;
+
 /// The largest retry count of a queue pair, which has three bits.
 const MAX_RETRY_COUNT: u8 = 7;
 
@@ -67,6 +70,9 @@ impl Attempt {
         let interval =
             ib::milliseconds(RESPONSE_TIMEOUT) + 2 * ib::milliseconds(path.packet_life_time());
         let attempts = left.checked_div(interval).unwrap_or(0);
+        if attempts == 0 && elapsed > SLACK_MS {
+            return Err(ETIMEDOUT);
+        }
         Ok(attempts.saturating_sub(1).min(RETRIES.into()) as u8)
     }
 }

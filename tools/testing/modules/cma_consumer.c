@@ -114,8 +114,8 @@ static void react(struct end *end, struct rdma_cm_id *id, enum rdma_cm_event_typ
 		CHECK(!make_qp(end, id) && !rdma_connect_locked(id, &param));
 	else if (event == EVENT(CONNECT_REQUEST) && rejecting)
 		CHECK(!rdma_reject(id, "busy", sizeof("busy"), IB_CM_REJ_CONSUMER_DEFINED));
-	/* This fails if the other end has gone meanwhile. */
-	else if (event == EVENT(CONNECT_REQUEST) && CHECK(!make_qp(end, id)))
+	/* Both fail if the other end has gone meanwhile. */
+	else if (event == EVENT(CONNECT_REQUEST) && !make_qp(end, id))
 		rdma_accept(id, &param);
 }
 

@@ -343,7 +343,8 @@ static int play_step(struct slot *slot, enum step step)
 	case REJECT:
 		return SEND(id.fd, REJECT, 0, reject, id.number, below(160), .private_data = "no");
 	case NOTIFY:
-		return SEND(id.fd, NOTIFY, 0, notify, id.number, 3 + below(4));
+		/* Around COMM_EST, but not PATH_MIG. */
+		return SEND(id.fd, NOTIFY, 0, notify, id.number, 2 + below(4));
 	case DISCONNECT:
 		return disconnect(id);
 	case QUERY_ROUTE:
