@@ -4,13 +4,26 @@
 //!
 //! C header: [`include/linux/rwlock.h`](srctree/include/linux/rwlock.h)
 
-use crate::bindings;
+use crate::{
+    bindings,
+    time::now_ns, //
+};
 use core::cell::UnsafeCell;
 use kernel::{
     prelude::*,
-    sync::LockClassKey,
+    processor::cpu_relax,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        LockClassKey, //
+    },
     types::Opaque, //
 };
+
+/// How long new readers give way to a writer, in nanoseconds.
+const PRECEDENCE: u64 = 2_000_000;
 
 /// Creates a [`RwLock`] initialiser with a lock class of its own.
 #[macro_export]
@@ -23,7 +36,8 @@ macro_rules! new_rwlock {
 
 /// Data that softirqs read in parallel and that is seldom written.
 ///
-/// Readers disable bottom halves, so they do not queue behind a waiting writer and may nest.
+/// Readers disable bottom halves, so the C lock lets them nest and pass a waiting writer. Lest that
+/// starve, they first give way to it, but not for so long that nesting could deadlock.
 ///
 /// # Invariants
 ///
@@ -32,6 +46,8 @@ macro_rules! new_rwlock {
 pub struct RwLock<T> {
     #[pin]
     lock: Opaque<bindings::rwlock_t>,
+    /// Until when readers give way, or zero.
+    wanted_until: Atomic<u64>,
     data: UnsafeCell<T>,
 }
 
@@ -52,13 +68,24 @@ impl<T> RwLock<T> {
             lock <- Opaque::ffi_init(|slot| unsafe {
                 bindings::init_rwlock(slot, name.as_char_ptr(), key.as_ptr())
             }),
+            wanted_until: Atomic::new(0),
             data: UnsafeCell::new(data),
         })
+    }
+
+    #[cold]
+    fn give_way(&self) {
+        while now_ns() < self.wanted_until.load(Relaxed) {
+            cpu_relax();
+        }
     }
 
     /// Runs `f` with shared access. Interrupts must be on.
     #[inline]
     pub fn read<R>(&self, f: impl FnOnce(&T) -> R) -> R {
+        if self.wanted_until.load(Relaxed) != 0 {
+            self.give_way();
+        }
         // SAFETY: The lock is initialised.
         unsafe { bindings::read_lock_bh(self.lock.get()) };
         // SAFETY: No writer holds the lock.
@@ -71,8 +98,12 @@ impl<T> RwLock<T> {
     /// Runs `f` with exclusive access. Interrupts may be off, but this is not for their handlers.
     #[inline]
     pub fn write<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
+        let until = now_ns() + PRECEDENCE;
+        self.wanted_until.store(until, Relaxed);
         // SAFETY: The lock is initialised.
         let flags = unsafe { bindings::write_lock_irqsave(self.lock.get()) };
+        // A later writer keeps its claim.
+        let _ = self.wanted_until.cmpxchg(until, 0, Relaxed);
         // SAFETY: Nobody else holds the lock.
         let result = f(unsafe { &mut *self.data.get() });
         // SAFETY: The lock was taken above, with these flags.
