@@ -251,7 +251,10 @@ impl Requester {
         // The length of a burst of losses is found by doubling.
         let (length, window) = (1 << recovery.streak.min(12), self.window.size(config));
         self.note_loss(cx, length);
-        if !config.selective_repeat || self.recovery.rewinds_left != 0 {
+        if !config.selective_repeat && !config.early_probes {
+            self.recovery.nak = None;
+            self.retry(cx);
+        } else if !config.selective_repeat || self.recovery.rewinds_left != 0 {
             self.recovery.rewinds_left = self.recovery.rewinds_left.saturating_sub(1);
             self.rewind(cx);
         } else if self.recovery.arrears >= 2 && window >= LARGE_WINDOW {

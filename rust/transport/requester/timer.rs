@@ -136,14 +136,20 @@ impl Requester {
             timer.backoff = MAX_PROBE_BACKOFF.min(timer.backoff + 1);
             timer.probes = timer.probes.saturating_add(1);
             self.probe(cx);
-        } else if timer.timeouts < attributes.retry_count {
-            cx.count(Counter::Timeouts);
-            timer.timeouts += 1;
-            timer.restart(cx.now);
-            self.window.note_timeout(self.sent);
-            self.rewind(cx);
         } else {
             cx.count(Counter::Timeouts);
+            self.window.note_timeout(self.sent);
+            self.retry(cx);
+        }
+    }
+
+    /// Goes back at the cost of a retry, or fails the oldest request if none is left.
+    pub(super) fn retry<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        if self.timer.timeouts < cx.settings.attributes.retry_count {
+            self.timer.timeouts += 1;
+            self.timer.restart(cx.now);
+            self.rewind(cx);
+        } else {
             cx.count(Counter::RetryExceeded);
             self.fail(self.oldest, Status::RetryExceeded);
         }

@@ -267,6 +267,11 @@ impl Requester {
                 target: remote.region(wr.len),
                 immediate: immediate.filter(|_| position.ends()),
             },
+            // The key means nothing then, and C rxe repeats its answer only if it is zero.
+            SendOp::Read(remote) if wr.len == 0 => Op::Read(wire::Region {
+                key: wire::Key(0),
+                ..remote.region(0)
+            }),
             SendOp::Read(remote) => Op::Read(remote.region(wr.len).part(offset, bytes)),
             SendOp::Atomic(remote, op) => Op::Atomic {
                 key: remote.key,

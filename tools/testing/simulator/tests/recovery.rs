@@ -41,6 +41,27 @@ fn time_with_drops(world: &mut World, wr: SendWr, side: usize, psns: &[u32]) -> 
     world.now - start
 }
 
+#[test]
+fn a_nak_uses_up_a_retry_only_by_the_letter() {
+    let by_the_letter = Config {
+        selective_repeat: false,
+        early_probes: false,
+        ..Config::default()
+    };
+    for (config, status) in [(Config::default(), Success), (by_the_letter, RetryExceeded)] {
+        let mut setup = Setup {
+            configs: [config; 2],
+            ..Setup::default()
+        };
+        setup.attributes.retry_count = 0;
+        let mut world = World::new(setup);
+        world.links[A].drop_psns(&[1]);
+        world.post(A, write(0, 5000), 0);
+        world.run_for(TIMEOUT / 2);
+        assert_eq!(world[A].device.sent, [status]);
+    }
+}
+
 fn rnr_world() -> World {
     let mut world = world_with(|attributes| {
         (attributes.min_rnr_timer, attributes.ack_timeout) = (TimerCode::new(0), 10);
