@@ -58,7 +58,7 @@ impl Datagrams {
             .discard(bindings::skb_drop_reason_SKB_DROP_REASON_NO_SOCKET);
     }
 
-    /// Makes `next`, a single datagram, the last of the batch, or gives it back. Its headers are lost.
+    /// Adds the payload of `next`, a single datagram, to the batch, or gives it back.
     #[inline]
     pub fn append(&mut self, next: Self) -> Result<(), Self> {
         if self.bytes().checked_rem(self.segment_len) != Some(0)

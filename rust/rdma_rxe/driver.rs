@@ -59,6 +59,8 @@ pub(crate) struct Driver {
     pub(crate) workers: OwnedQueue,
     /// Takes in a burst of frames once all of it has arrived.
     pub(crate) softirqs: OwnedQueue,
+    /// Resolves page faults, which can take for ever and need memory.
+    pub(crate) faults: OwnedQueue,
     #[pin]
     listeners: Mutex<KVec<Listener>>,
 }
@@ -69,6 +71,7 @@ impl Driver {
             // Block devices and file systems write back through these QPs.
             workers: OwnedQueue::new(c"rdma_rxe", Kind::Reclaim)?,
             softirqs: OwnedQueue::new(c"rdma_rxe_rx", Kind::BottomHalf)?,
+            faults: OwnedQueue::new(c"rdma_rxe_odp", Kind::Unbound)?,
             listeners <- new_mutex!(KVec::new()),
         });
         Arc::pin_init(this, GFP_KERNEL)
@@ -139,6 +142,7 @@ impl Drop for Owner {
     fn drop(&mut self) {
         // Left-over work must not hold the last reference to its own queue.
         self.0.softirqs.flush();
+        self.0.faults.flush();
         self.0.workers.flush();
     }
 }

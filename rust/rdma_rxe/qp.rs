@@ -7,6 +7,7 @@
 
 mod attributes;
 mod cork;
+mod flush_icrc;
 mod held;
 mod host;
 mod inbox;
@@ -96,9 +97,10 @@ use wire::{
     Service, //
 };
 
-/// The ids of the two work items.
+/// The ids of the work items.
 const WORKER: u64 = 0;
 const SOFTIRQ: u64 = 1;
+const FAULT: u64 = 2;
 
 /// What the engine works with.
 struct Parts {
@@ -151,6 +153,8 @@ pub(crate) struct Qp {
     work: Work<Self, WORKER>,
     #[pin]
     softirq_work: Work<Self, SOFTIRQ>,
+    #[pin]
+    fault_work: Work<Self, FAULT>,
 }
 
 impl Qp {
@@ -233,6 +237,7 @@ impl Operations<Device> for Qp {
             timer <- Timer::new(),
             work <- new_work!("Qp::work"),
             softirq_work <- new_work!("Qp::softirq_work"),
+            fault_work <- new_work!("Qp::fault_work"),
         });
         let this = Arc::pin_init(this, GFP_KERNEL_ACCOUNT)?;
         reservation.publish(this.clone());
@@ -312,6 +317,7 @@ impl Operations<Device> for Qp {
         this.stop();
         this.device.qps.remove(this.identity.number());
         this.timer.shut_down();
+        base::work::cancel_sync::<_, FAULT>(this);
         base::work::cancel_sync::<_, WORKER>(this);
         base::work::cancel_sync::<_, SOFTIRQ>(this);
         Ok(())

@@ -53,6 +53,10 @@ module! {
             default: 1,
             description: "Send runs of packets as one buffer: 0 never, 1 on veth, 2 always",
         },
+        c_flush_icrc: bool {
+            default: true,
+            description: "Also accept and try the ICRC that C rxe gives a FLUSH",
+        },
         selective_repeat: bool {
             default: true,
             description: "Keep packets that arrive out of order, and resend only what is missing",

@@ -115,6 +115,10 @@ impl Region {
         self.destroyed.load(Relaxed)
     }
 
+    pub(crate) fn address(&self) -> u64 {
+        self.state.read(|state| state.address)
+    }
+
     /// Runs `access` with the memory and the offset of `claim`, if the region grants it.
     #[inline]
     pub(crate) fn enter<R>(
@@ -153,7 +157,9 @@ impl Region {
         let writes = bind
             .access
             .intersects(Access::REMOTE_WRITE.with(Access::REMOTE_ATOMIC));
-        let needed = Access::BIND.with(if writes {
+        // Only a region that has this right is known to be persistent memory.
+        let persists = Access(bind.access.0 & Access::FLUSH_PERSISTENT.0);
+        let needed = Access::BIND.with(persists).with(if writes {
             Access::LOCAL_WRITE
         } else {
             Access::NONE

@@ -61,6 +61,10 @@ pub(crate) fn local_shortcut() -> bool {
     parameters::local_shortcut.value()
 }
 
+pub(crate) fn c_flush_icrc() -> bool {
+    parameters::c_flush_icrc.value()
+}
+
 /// Returns whether packets along `route` may leave in batches.
 ///
 /// A batch has UDP checksums, which hardware peers need not tolerate, and its ICRCs count on IPv4

@@ -3,6 +3,7 @@
 //! What a turn takes in: packets are checked and joined into runs for the engine.
 
 use super::{
+    flush_icrc,
     host::Host,
     output::{
         wire_len,
@@ -36,6 +37,7 @@ use wire::{
         Envelope, //
     },
     Header,
+    Op,
     Parsed,
     Qpn,
     Service, //
@@ -49,15 +51,18 @@ const FULL_MEMBER: u16 = 0x8000;
 fn check(reader: &mut Reader<'_>, seed: Seed, id: u16, dest: Qpn) -> Result<Parsed, Counter> {
     let (len, mut scratch) = (seed.packet_len(), [0; wire::MAX_HEADER_LEN]);
     let start = reader.prefix(len.min(wire::MAX_HEADER_LEN), &mut scratch);
-    let mut state = seed.start(
-        id,
-        start.get(icrc::MASKED_BYTE).copied().unwrap_or_default(),
-    );
+    let masked = start.get(icrc::MASKED_BYTE).copied().unwrap_or_default();
+    let mut state = seed.start(id, masked);
     reader.read(len, |piece| state = base::crc32(state, piece));
 
     let parsed = Header::parse(start, len).map_err(|_| Counter::DropMalformed)?;
+    let is_from_c = || {
+        matches!(parsed.header.op, Op::Flush { .. })
+            && start.len() == len
+            && flush_icrc::is_doubled(seed.start(id, masked), start)
+    };
     match parsed.header {
-        _ if state != icrc::VALID => Err(Counter::DropIcrc),
+        _ if state != icrc::VALID && !is_from_c() => Err(Counter::DropIcrc),
         header if header.pkey | FULL_MEMBER != wire::DEFAULT_PKEY => Err(Counter::DropPkey),
         header if header.dest != dest => Err(Counter::DropNoQp),
         _ => Ok(parsed),

@@ -2,6 +2,7 @@
 
 //! Where a QP's packets go: its peer, or the destination of its latest datagram.
 
+use super::flush_icrc::FlushIcrc;
 use crate::{
     device::Device,
     settings, //
@@ -53,6 +54,7 @@ pub(super) struct Flow {
     pub(super) envelope: Envelope,
     pub(super) way: Way,
     pub(super) seeds: Seeds,
+    pub(super) flush_icrc: FlushIcrc,
     /// The longest packet that may share a buffer with others.
     pub(super) batch_len: usize,
 }
@@ -86,6 +88,7 @@ impl Flow {
                 Way::Network(None)
             },
             seeds: Seeds::default(),
+            flush_icrc: FlushIcrc::default(),
             batch_len: if local { usize::MAX } else { 0 },
         })
     }

@@ -30,6 +30,7 @@ use wire::{
         MASKED_BYTE, //
     },
     Encoded,
+    Op,
     Psn,
     Qpn,
     ICRC_LEN, //
@@ -190,6 +191,8 @@ pub(super) struct Packetizer<'a, 'b> {
     seed: Seed,
     psn: Psn,
     ack_request: bool,
+    /// The ICRC covers the packet twice.
+    doubled: bool,
     packets_left: u32,
     /// Where in a packet the payload ends, and how much of the current one is written.
     payload_end: usize,
@@ -206,6 +209,8 @@ impl<'a, 'b> Packetizer<'a, 'b> {
         let len = payload_end + wire::padding(share) as usize + ICRC_LEN;
         let mut this = Self {
             seed: flow.seeds.get(&flow.envelope, len),
+            doubled: matches!(run.header.op, Op::Flush { .. })
+                && flow.flush_icrc.doubles(run.header.psn),
             output,
             flow,
             header,
@@ -279,7 +284,11 @@ impl<'a, 'b> Packetizer<'a, 'b> {
                 .skip(self.payload_end)
                 .for_each(|padding| *padding = 0);
             let masked = covered.get(MASKED_BYTE).copied().unwrap_or_default();
-            *icrc = (!base::crc32(self.seed.start(id, masked), covered)).to_le_bytes();
+            let mut state = base::crc32(self.seed.start(id, masked), covered);
+            if self.doubled {
+                state = base::crc32(state, covered);
+            }
+            *icrc = (!state).to_le_bytes();
             batch.commit(len);
         }
     }

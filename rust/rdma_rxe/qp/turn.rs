@@ -11,6 +11,7 @@ use super::{
     output::Output,
     Core,
     Qp,
+    FAULT,
     SOFTIRQ,
     WORKER, //
 };
@@ -151,6 +152,9 @@ impl Qp {
         again |= this.settle(core, &mut output, now) | (taken == ARRIVALS_PER_TURN);
         core.parts.cork.note_turn();
         Self::wake_by(this, core, now, core.engine.deadline());
+        if core.parts.keys.paging.is_wanted() {
+            let _ = this.device.driver.faults.enqueue::<_, FAULT>(this.clone());
+        }
         drop(guard);
 
         if again {
@@ -177,7 +181,7 @@ impl Qp {
             self.state.store(state as u32, Relaxed);
         }
         // A receive request that was posted before the error showed has yet to be flushed.
-        (changed && state == QpState::Error) || news.peer_busy || core.parts.keys.paging.is_wanted()
+        (changed && state == QpState::Error) || news.peer_busy
     }
 
     /// A deadline moves with each acknowledgement, so the timer is only ever brought forward.
@@ -205,6 +209,7 @@ impl Expire for Qp {
 impl_has_work! {
     impl HasWork<Self, WORKER> for Qp { self.work }
     impl HasWork<Self, SOFTIRQ> for Qp { self.softirq_work }
+    impl HasWork<Self, FAULT> for Qp { self.fault_work }
 }
 
 impl WorkItem<SOFTIRQ> for Qp {
@@ -216,6 +221,14 @@ impl WorkItem<SOFTIRQ> for Qp {
 }
 
 impl WorkItem<WORKER> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        Qp::run(&this);
+    }
+}
+
+impl WorkItem<FAULT> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

@@ -241,10 +241,12 @@ impl Pager {
         })
     }
 
-    /// Mirrors those pages of a range that the program has in memory. May sleep.
+    /// Mirrors those pages of a range that the program has in memory, until a signal comes. May
+    /// sleep.
     pub(crate) fn adopt_present(&self, offset: u64, len: u32) -> Result {
         let mut pages = self.pages(offset, len as usize).ok_or(EFAULT)?;
-        while !pages.is_empty() {
+        // The look-up itself heeds no signal where nothing is mapped.
+        while !pages.is_empty() && !current!().signal_pending() {
             pages.start += match self.mirror_pages(pages.clone(), bindings::FOLL_NOFAULT) {
                 Err(error) if error == EFAULT => 1,
                 result => result?,

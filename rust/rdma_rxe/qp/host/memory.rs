@@ -131,7 +131,17 @@ impl Host<'_, '_, '_> {
             })
     }
 
-    pub(super) fn flush_memory(&mut self, target: Region, scope: FlushScope) -> Result<(), Fault> {
+    pub(super) fn flush_memory(
+        &mut self,
+        mut target: Region,
+        scope: FlushScope,
+    ) -> Result<(), Fault> {
+        // Only the key counts then.
+        if scope.selectivity == FlushScope::WHOLE_REGION {
+            let region = self.parts.keys.regions.get(&self.qp.device, target.key.0);
+            target.address = region.map_or(target.address, |region| region.address());
+            target.len = 0;
+        }
         let claim = Claim::remote(
             self.qp.pd,
             target,

@@ -22,6 +22,7 @@ use crate::{
 use base::span::Span;
 use transport::{
     Fault,
+    Lane,
     Run,
     Source, //
 };
@@ -170,7 +171,10 @@ impl Host<'_, '_, '_> {
             && self.qp.service == Service::Rc
             && settings::local_shortcut()
         {
-            let loan = contents.lend(keys, device);
+            // Requests that wait for a READ may overwrite its data as soon as it has left.
+            let is_volatile = matches!(run.payload, Source::Memory { .. })
+                && self.parts.held.first(Lane::Requests).is_some();
+            let loan = contents.lend(keys, device).filter(|_| !is_volatile);
             if loan.is_some() || run.len == 0 {
                 self.output.send_direct(flow, run.with_payload(loan));
                 return Ok(());

@@ -141,6 +141,21 @@ CASE(dropped_and_counted)
 	expect_drop("drop_qp_state", sealed(good));
 }
 
+CASE(packets_beyond_a_gap_are_bounded)
+{
+	PAIR();
+	long long before = counter(&host_b, "drop_not_held"), dropped;
+	const int count = 4000;
+
+	open_sender();
+	for (int psn = 1; psn <= count; psn++)
+		transmit(sealed(packet_for(b->qp->qp_num, RC_SEND_ONLY, psn, 1024)));
+	usleep(100000);
+	dropped = counter(&host_b, "drop_not_held") - before;
+	/* 4 MiB, at 256 bytes beside each payload. */
+	EQUAL(count - dropped, (4 << 20) / (1024 + 256));
+}
+
 /* Any opcode at about the right PSN, often with the key and an address near the region's edge. */
 static struct packet random_packet(struct end *to, uint32_t *state)
 {

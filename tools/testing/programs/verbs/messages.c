@@ -194,3 +194,58 @@ CASE(more_reads_than_allowed_at_once)
 		EQUAL(found[i], i);
 	}
 }
+
+struct watch {
+	struct end *target;
+	atomic_uint round;
+};
+
+static void *watch_last_byte(void *argument)
+{
+	struct watch *watch = argument;
+	uint8_t *data = watch->target->data;
+
+	for (unsigned int round = 1; round <= 100; round++) {
+		while (__atomic_load_n(&data[SIZE - 1], __ATOMIC_ACQUIRE) != round)
+			;
+		/* From the back, where a late byte would be. */
+		for (int i = SIZE - 1; i >= 0; i--)
+			EQUAL(((volatile uint8_t *)data)[i], round);
+		watch->round = round;
+	}
+	return NULL;
+}
+
+CASE(last_byte_of_a_write_lands_last)
+{
+	PAIR();
+	struct watch watch = { b, 0 };
+	pthread_t watcher;
+
+	memset(b->data, 0, SIZE);
+	OK(pthread_create(&watcher, NULL, watch_last_byte, &watch));
+	for (unsigned int round = 1; round <= 100; round++) {
+		memset(a->data, round, SIZE);
+		post_remote(a, IBV_WR_RDMA_WRITE, piece(a, 0, SIZE), b->data, b->mr->rkey);
+		EXPECT(a, SUCCESS);
+		while (watch.round != round)
+			usleep(100);
+	}
+	OK(pthread_join(watcher, NULL));
+}
+
+CASE(read_is_not_overtaken_by_a_write)
+{
+	PAIR();
+	struct ibv_sge into = piece(a, 0, 3 * PAGE), from = piece(a, 4 * PAGE, 3 * PAGE);
+	struct ibv_send_wr read = request(a, IBV_WR_RDMA_READ, &into);
+	struct ibv_send_wr write = request(a, IBV_WR_RDMA_WRITE, &from);
+
+	fill(b->data, 3 * PAGE, 5);
+	read.next = &write;
+	OK(post(a, read));
+	EXPECT(a, SUCCESS);
+	EXPECT(a, SUCCESS);
+	CHECK(is_filled(a->data, 3 * PAGE, 5));
+	SAME(b->data, a->data + 4 * PAGE, 3 * PAGE);
+}
