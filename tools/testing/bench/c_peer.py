@@ -6,8 +6,9 @@ from functools import partial
 
 from harness import Guest, Host, traffic
 
+from .loss import CM_ATTRIBUTES, SHARED_LINK, connect_without_first
 from .row import Row, Setting, Target
-from .tools import perftest
+from .tools import QPERF_PORT, TIMEOUT, perftest, qperf_command, qperf_figure
 
 Work = Callable[[Host, Host], float]
 
@@ -30,6 +31,14 @@ def bandwidth(verb: str, options: str, client: Host, server: Host) -> float:
     return perftest(client, server, f"ib_{verb}_bw -N {options}")[3] * 1.048576
 
 
+def beside_tcp(client: Host, server: Host) -> float:
+    """What the slower of one QP and one TCP flow gets."""
+    server.serve("qperf", tcp=QPERF_PORT)
+    tcp = client.spawn(qperf_command(server, "tcp_bw", 65536, 8))
+    ours = bandwidth("write", "-s 65536 -t 16 -D 4", client, server)
+    return min(ours, qperf_figure(tcp.wait(TIMEOUT).stdout, "bw") / 1e6)
+
+
 def slow_round_trip(client: Host, server: Host) -> float:
     """The 99th percentile: there are too few rounds for the 99.9th."""
     return 2 * perftest(client, server, "ib_send_lat -s 64 -n 500 -e")[-2] / 1000
@@ -47,7 +56,7 @@ LOSSY, LONG = "rate 200mbit delay 500us loss 1%", "rate 200mbit delay 20ms limit
 EXPERIMENTS: list[tuple[str, str, str, Work]] = [
     *(
         (f"loss-{verb}", "MB/s", LOSSY, partial(bandwidth, verb, "-s 65536 -t 16 -n 150"))
-        for verb in ("send", "read")
+        for verb in ("send", "read", "write")
     ),
     *(
         (f"long-{verb}", "MB/s", LONG, partial(bandwidth, verb, "-s 1048576 -t 8 -n 16 -u 18"))
@@ -56,6 +65,9 @@ EXPERIMENTS: list[tuple[str, str, str, Work]] = [
     ("reordering", "rounds", "delay 2ms 2ms duplicate 2%", partial(rounds, 30000)),
     ("short-queue", "rounds", "rate 20mbit limit 10", partial(rounds, 60000)),
     ("ping-pong", "ms", "loss 1% delay 500us", slow_round_trip),
+    ("16-qps", "MB/s", SHARED_LINK, partial(bandwidth, "write", "-s 65536 -t 4 -q 16 -n 20")),
+    ("beside-tcp", "MB/s", SHARED_LINK, beside_tcp),
+    *((f"lost-{name}", "s", "", partial(connect_without_first, name)) for name in CM_ATTRIBUTES),
 ]
 
 ROWS = [
@@ -63,7 +75,7 @@ ROWS = [
         f"{direction}-c-{name}",
         unit,
         partial(over, netem, work, direction == "to"),
-        Target("<=" if unit == "ms" else ">=", 1, "c"),
+        Target("<=" if unit in ("s", "ms") else ">=", 1, "c"),
         setting=Setting.LINKED,
         runs=1,
     )

@@ -4,7 +4,7 @@
 import json
 from functools import partial
 
-from harness import Guest, traffic
+from harness import Guest, Host, traffic
 
 from .row import Row, Stalled, Target
 from .tools import (
@@ -28,7 +28,9 @@ CM_ATTRIBUTES = {"req": 0x10, "rep": 0x13, "rtu": 0x14, "dreq": 0x15}
 
 def check_single_frames(guest: Guest) -> None:
     """A batch would count as one packet to netem, which flatters whatever batches."""
-    for link in json.loads(guest.host("wire").run("ip -s -j link show master bridge0").stdout):
+    links = json.loads(guest.host("wire").run("ip -s -j link show master bridge0").stdout)
+    assert len(links) == 2
+    for link in links:
         received = link["stats64"]["rx"]
         assert received["bytes"] <= 1514 * received["packets"], link
 
@@ -64,6 +66,7 @@ def ten_rounds(netem: str, size: int, at_senders: bool, guest: Guest) -> float:
     seconds, output = timed(a, f"rping -c {options} -v | cut -c1-20")
     if (rounds := output.count("ping data")) < 10:
         raise Stalled(f"{rounds} of 10 rounds")
+    check_single_frames(guest)
     return seconds
 
 
@@ -72,6 +75,7 @@ def long_link(guest: Guest, verb: str) -> tuple[float, float]:
     """The percentage of the link's capacity, and the requests that arrived twice."""
     _, b = guest.pair(netem="rate 200mbit delay 20ms limit 100000")
     rate, _ = many_qps(guest, f"{verb} 1 1048576 8 18 10")
+    check_single_frames(guest)
     return 100 * rate / (25e6 * PAYLOAD_SHARE), b.counters()["duplicate_request"]
 
 
@@ -80,6 +84,7 @@ def sixteen_qps(guest: Guest) -> tuple[float, float]:
     """The percentage of the link's capacity, and the slowest QP's of its share."""
     guest.pair(netem=SHARED_LINK)
     total, slowest = many_qps(guest, "write 16 65536 4 14 10")
+    check_single_frames(guest)
     return 100 * total / (12.5e6 * PAYLOAD_SHARE), 100 * 16 * slowest / total
 
 
@@ -90,17 +95,22 @@ def beside_tcp(guest: Guest) -> tuple[float, float]:
     b.serve("qperf", tcp=QPERF_PORT)
     both = f"{qperf_command(b, 'tcp_bw', 65536, 10)} >/tmp/tcp & many_qps write 1 65536 16 14 10"
     output = a.run(f"{both}; wait $!; cat /tmp/tcp", TIMEOUT).stdout
+    check_single_frames(guest)
     return 100 * float(output.split()[0]) / 12.5e6, 100 * qperf_figure(output, "bw") / 12.5e6
 
 
 def slow_round_trip(guest: Guest) -> float:
     results = perftest(*guest.pair(netem="loss 1% delay 500us"), "ib_send_lat -s 64 -n 10000 -e")
+    check_single_frames(guest)
     # perftest reports half of a round trip.
     return 2 * results[-1] / 1000
 
 
 def connect_after_drop(message: str, guest: Guest) -> float:
-    a, b = guest.pair(netem="")
+    return connect_without_first(message, *guest.pair(netem=""))
+
+
+def connect_without_first(message: str, a: Host, b: Host) -> float:
     # ucmatose's server is the end that disconnects.
     receiver = b if message in ("req", "rtu") else a
     # A datagram's opcode, and the MAD's attribute after the UDP header, BTH and DETH.

@@ -56,13 +56,14 @@ def test_cmtime(guest):
 def test_mckey(guest):
     a, b = guest.pair()
     # The sender ends without waiting for its sends, and C rxe then drops those that are left.
-    messages = 5 if guest.is_rust("rdma_rxe") else 0
+    messages = 10 if guest.is_rust("rdma_rxe") else 0
     command = f"stdbuf -oL mckey -m 239.1.2.3 -C {messages} -S 500"
-    receiver = b.spawn(f"{command} -b {b.ipv4}")
-    receiver.expect("receiving data transfers" if messages else "joined")
-    for end in a.run(f"{command} -b {a.ipv4} -s"), receiver.wait():
-        assert "joined dgid: ::ffff:239.1.2.3" in end.stdout and "return status 0" in end.stdout
-        assert ("data transfers complete" in end.stdout) == bool(messages)
+    for _ in range(5 if messages else 1):
+        receiver = b.spawn(f"{command} -b {b.ipv4}")
+        receiver.expect("receiving data transfers" if messages else "joined")
+        for end in a.run(f"{command} -b {a.ipv4} -s"), receiver.wait():
+            assert "joined dgid: ::ffff:239.1.2.3" in end.stdout and "return status 0" in end.stdout
+            assert ("data transfers complete" in end.stdout) == bool(messages)
 
 
 @pytest.mark.soak

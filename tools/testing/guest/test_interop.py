@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """A guest on the Rust stack and a guest on the C stack agree on what is on the wire."""
 
+import re
 from itertools import permutations
 
 import pytest
-from harness import RUST, C, between, traffic
+from harness import RUST, C, Machine, between, traffic
 
-pytestmark = between((RUST, C))
+BATCHING = Machine(append="rdma_rxe.batching=2")
+
+across_stacks = between((RUST, C))
 each_version = pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
 
 
@@ -16,6 +19,7 @@ def link(guests, mtu):
     guests[0].until(f"ping -c1 -W1 {guests[1].ipv4}")
 
 
+@across_stacks
 @each_version
 def test_rping_across_stacks(guests, version):
     link(guests, 1500)
@@ -24,6 +28,22 @@ def test_rping_across_stacks(guests, version):
             traffic.rping(client, server, size=size, version=version)
 
 
+@between((BATCHING, C))
+@each_version
+def test_batches_reach_c(guests, version):
+    link(guests, 1500)
+    guests[0].build("opcodes")
+    guests[0].run("ethtool -K eth0 tx-udp-segmentation off")
+    rule = "udp dport 4791 meta length > 1500 counter"
+    chain = f"chain out {{ type filter hook postrouting priority 0; {rule}; }}"
+    guests[0].run("nft -f -", input=f"table inet batches {{ {chain}; }}")
+    for client, server in permutations(guests):
+        traffic.opcodes(client, server, version)
+    rules = guests[0].run("nft list table inet batches; nft delete table inet batches").stdout
+    assert re.search(r"counter packets [1-9]", rules)
+
+
+@across_stacks
 @each_version
 @pytest.mark.parametrize("mtu", [1500, 9000])
 def test_every_opcode_across_stacks(guests, mtu, version):
@@ -33,6 +53,7 @@ def test_every_opcode_across_stacks(guests, mtu, version):
         traffic.opcodes(client, server, version)
 
 
+@across_stacks
 @each_version
 @pytest.mark.parametrize("mtu", [1500, 9000])
 def test_every_opcode_across_stacks_with_loss(guests, mtu, version):

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 from bench import loss
+from bench.speed import QPERF_TESTS, bandwidth
 from bench.tools import many_qps, warm_up
-from harness import COUNTED, DEBUG, RUST, runs_on, soak, traffic
+from harness import COUNTED, DEBUG, RUST, runs_on, soak, traffic, verbs
 
 LOSSY = "rate 200mbit delay 500us loss 1% seed 1"
 SWITCHES = """
@@ -38,14 +39,28 @@ def test_random_loss_costs_little(guest, verb):
     assert 0 < counters["resent_pkts"] < 0.1 * counters["sent_pkts"]
 
 
+@runs_on(soak(COUNTED))
+def test_random_loss_costs_sends_little(guest):
+    warm_up(guest)
+    assert loss.kept_rate("send", guest) >= 80
+
+
+@pytest.mark.soak
+def test_a_clean_link_is_not_slowed_down(boot):
+    rates = []
+    for machine in COUNTED, PLAIN:
+        guest = boot(machine)
+        warm_up(guest)
+        rates.append(bandwidth(guest, QPERF_TESTS["write"]))
+    assert rates[0] >= 0.95 * rates[1] > 0
+
+
 @runs_on(PLAIN)
 @each_verb
 def test_loss_is_survived_with_the_switches_off(guest, verb):
     rate, counters = stream(guest, LOSSY, f"{verb} 1 65536 4 12 0.3")
     assert rate > 0 and counters["completer_retry_err"] > 0
-    assert [counters[name] for name in ("selective_repairs", "early_probes", "window_cuts")] == [
-        0
-    ] * 3
+    assert counters["selective_repairs"] == counters["early_probes"] == counters["window_cuts"] == 0
 
 
 @runs_on(COUNTED)
@@ -64,6 +79,11 @@ def test_every_opcode_survives_loss_reordering_and_duplication(guest):
     a, b = guest.pair(netem="delay 1ms 1ms loss 2% duplicate 2%")
     guest.build("opcodes")
     traffic.opcodes(a, b, 4, lossy=True)
+
+
+def test_last_byte_lands_last_out_of_order(guest):
+    between = verbs.devices(*guest.pair(netem="delay 1ms 1ms loss 2%"))
+    verbs.check(guest, between, "messages.last_byte_of_a_write_lands_last")
 
 
 @runs_on(COUNTED)

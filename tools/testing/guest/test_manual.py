@@ -48,6 +48,6 @@ def test_troubleshooting(guests):
     ours.spawn(f"{write} -s 64 {peer.ipv4}")
     ours.until("rdma resource show qp -dd | grep 'waits_for ack'")
     report = ours.run(stall).stdout
-    for field in "waits_for ack", "psn", "window", "rtt", "resent_pkts", "drop_icrc":
+    for field in "waits_for ack", "unacked_psn", "window_pkts", "rtt", "resent_pkts", "drop_icrc":
         assert field in report
     assert peer.stop_dropping() > 0

@@ -49,6 +49,8 @@ def test_vlan(guest):
             ip link add link {host.netdev} name vlan7 up type vlan id 7
             ip address add 10.0.7.{end}/24 dev vlan7
         """)
+    # Attaching a QP joins on the parent. On a VLAN, rdma_cm or the administrator does that.
+    b.run("ip address add 239.1.0.1/32 dev vlan7 autojoin")
     verbs.check(guest, between(guest, "10.0.7"), f"{BASICS} multicast.members_get_one_copy")
     refusal = a.run("rdma link add rxe_vlan type rxe netdev vlan7", check=False)
     assert "Operation not permitted" in refusal.stderr
