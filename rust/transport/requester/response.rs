@@ -36,6 +36,7 @@ impl Requester {
         if end > self.sent || self.has_failed(self.oldest) {
             return cx.host.count(Counter::DropStale, run.count);
         }
+        self.rtt.note_answer(cx.now);
         match run.header.op {
             Op::Ack(_) if run.len != 0 => cx.count(Counter::DropLength),
             Op::Ack(aeth) if aeth.syndrome == Syndrome::Ack => self.handle_ack(cx, end),

@@ -15,7 +15,7 @@ const MAX_SAMPLE: u64 = 4_000_000_000;
 pub(super) struct Rtt {
     /// The packet being timed, and when it left.
     timed: Option<(Seq, u64)>,
-    // All zero before the first sample.
+    // All zero before the first answer, and the first two before the first sample.
     latest: u64,
     min: u64,
     smoothed: u64,
@@ -27,6 +27,15 @@ impl Rtt {
     #[inline]
     pub(super) fn start(&mut self, seq: Seq, now: u64) {
         self.timed.get_or_insert((seq, now));
+    }
+
+    /// Takes any answer for a rough idea of the path, in case the timed packet is held up by a gap.
+    #[inline]
+    pub(super) fn note_answer(&mut self, now: u64) {
+        if let (0, Some((_, time))) = (self.smoothed, self.timed) {
+            self.smoothed = now.saturating_sub(time).clamp(1, MAX_SAMPLE);
+            self.deviation = self.smoothed / 2;
+        }
     }
 
     /// Gives up the measurement, since the answer will wait for a repair.
@@ -81,7 +90,7 @@ impl Rtt {
     /// Returns how long a silence has to last to be worth a probe.
     #[inline]
     pub(super) fn probe_interval(&self) -> u64 {
-        match self.min {
+        match self.smoothed {
             0 => FIRST_PROBE_INTERVAL,
             _ => self.smoothed + (4 * self.deviation).max(self.smoothed / 2) + PROBE_MARGIN,
         }

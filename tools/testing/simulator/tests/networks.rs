@@ -32,6 +32,22 @@ fn random_loss_costs_little() {
 }
 
 #[test]
+fn losses_in_the_first_round_trip_cause_no_stall() {
+    let path = Path {
+        mbit: 200,
+        delay: 500 * US,
+        loss: 0.01,
+        ..Path::default()
+    };
+    for wr in [write(0, 1 << 16), read(0, 1 << 16)] {
+        for seed in 400..600 {
+            let total = stream(Setup { seed, ..on(path) }, wr, 16, 30 * MS).total();
+            assert!(total > 0.0, "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn a_long_path_is_filled_without_a_resend() {
     for wr in [write(0, 1 << 20), read(0, 1 << 20)] {
         let result = stream(

@@ -46,9 +46,9 @@ fn a_nak_uses_up_a_retry_only_by_the_letter() {
     let by_the_letter = Config {
         selective_repeat: false,
         early_probes: false,
-        ..Config::default()
+        ..Config::NETWORK
     };
-    for (config, status) in [(Config::default(), Success), (by_the_letter, RetryExceeded)] {
+    for (config, status) in [(Config::NETWORK, Success), (by_the_letter, RetryExceeded)] {
         let mut setup = Setup {
             configs: [config; 2],
             ..Setup::default()
