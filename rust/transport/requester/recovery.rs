@@ -117,6 +117,12 @@ impl Recovery {
         self.stalled
     }
 
+    /// Whether packet `seq` was asked for before the repair, whose answer must then be behind it.
+    pub(super) fn is_ahead_of_repair(&self, seq: Seq) -> bool {
+        self.repair
+            .is_some_and(|repair| repair.cause != Cause::Patience && seq < repair.mark)
+    }
+
     #[inline]
     pub(super) fn departed(&self) -> Seq {
         self.departed
@@ -305,10 +311,7 @@ impl Requester {
         });
         if cause != Cause::Patience {
             self.timer.postpone_probe(cx.now);
-            // A first sample that is too long is better than none on a path that is full of gaps.
-            if self.rtt.min() != 0 || !cause.is_selective() {
-                self.rtt.cancel();
-            }
+            self.rtt.cancel();
         }
         if cause.is_selective() {
             cx.count(Counter::Repairs);

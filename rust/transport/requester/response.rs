@@ -97,6 +97,9 @@ impl Requester {
             self.hold(cx, run, seq, true);
         } else {
             cx.host.count(Counter::OutOfOrder, run.count);
+            if self.recovery.is_ahead_of_repair(seq) {
+                self.timer.postpone_probe(cx.now);
+            }
             self.hold(cx, run, seq, false);
         }
     }

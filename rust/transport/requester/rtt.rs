@@ -15,7 +15,7 @@ const MAX_SAMPLE: u64 = 4_000_000_000;
 pub(super) struct Rtt {
     /// The packet being timed, and when it left.
     timed: Option<(Seq, u64)>,
-    // All zero before the first answer, and the first two before the first sample.
+    // All zero before the first sample.
     latest: u64,
     min: u64,
     smoothed: u64,
@@ -29,12 +29,11 @@ impl Rtt {
         self.timed.get_or_insert((seq, now));
     }
 
-    /// Takes any answer for a rough idea of the path, in case the timed packet is held up by a gap.
+    /// Takes the first answer of any kind for a sample, since a gap may hold the timed packet up.
     #[inline]
     pub(super) fn note_answer(&mut self, now: u64) {
-        if let (0, Some((_, time))) = (self.smoothed, self.timed) {
-            self.smoothed = now.saturating_sub(time).clamp(1, MAX_SAMPLE);
-            self.deviation = self.smoothed / 2;
+        if self.min == 0 {
+            self.finish(Seq::MAX, now);
         }
     }
 
@@ -90,7 +89,7 @@ impl Rtt {
     /// Returns how long a silence has to last to be worth a probe.
     #[inline]
     pub(super) fn probe_interval(&self) -> u64 {
-        match self.smoothed {
+        match self.min {
             0 => FIRST_PROBE_INTERVAL,
             _ => self.smoothed + (4 * self.deviation).max(self.smoothed / 2) + PROBE_MARGIN,
         }

@@ -51,6 +51,23 @@ fn losses_in_the_first_round_trip_cause_no_stall() {
 }
 
 #[test]
+fn no_seed_makes_random_loss_costly() {
+    let path = Path {
+        mbit: 200,
+        delay: 500 * US,
+        loss: 0.01,
+        limit: 1000,
+        ..Path::default()
+    };
+    for wr in [write(0, 1 << 16), read(0, 1 << 16)] {
+        for seed in 0..150 {
+            let total = stream(Setup { seed, ..on(path) }, wr, 16, 500 * MS).total();
+            assert!(total > 0.8, "seed {seed}: {total}");
+        }
+    }
+}
+
+#[test]
 fn a_long_path_is_filled_without_a_resend() {
     for wr in [write(0, 1 << 20), read(0, 1 << 20)] {
         let result = stream(
