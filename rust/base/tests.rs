@@ -84,8 +84,9 @@ impl Probe {
             dropped <- Completion::new(),
         });
         let witness = Arc::pin_init(witness, GFP_KERNEL)?;
+        let kept = witness.clone();
         let this = pin_init!(Self {
-            witness: witness.clone(),
+            witness: kept,
             first_call,
             timer <- Timer::new(),
             work <- new_work!("Probe::work"),
@@ -130,7 +131,7 @@ impl WorkItem for Probe {
     }
 }
 
-#[macros::kunit_tests(rdma_rust_base)]
+#[kernel::macros::kunit_tests(rdma_rust_base)]
 mod suite {
     use super::*;
 

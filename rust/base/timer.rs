@@ -10,13 +10,15 @@
 
 use crate::{
     bindings,
-    new_irq_lock,
     sync::IrqLock, //
 };
 use kernel::{
     container_of,
     prelude::*,
-    sync::Arc,
+    sync::{
+        Arc,
+        LockClassKey, //
+    },
     time::{
         ClockSource,
         Monotonic, //
@@ -25,6 +27,12 @@ use kernel::{
 };
 
 const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_ABS_SOFT;
+
+/// Lockdep wants one address for a class's name, and generic code has a copy in each module.
+#[inline(never)]
+fn lock_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
+    (c"Timer::state", kernel::static_lock_class!())
+}
 
 /// The owner of a [`Timer`]. `ID` tells several timers of one owner apart.
 pub trait Expire<const ID: u64 = 0>: Send + Sync + Sized + 'static {
@@ -80,12 +88,13 @@ unsafe impl<T: Send + Sync, const ID: u64> Sync for Timer<T, ID> {}
 impl<T: Expire<ID>, const ID: u64> Timer<T, ID> {
     /// Creates a timer that is not armed.
     pub fn new() -> impl PinInit<Self> {
+        let (name, key) = lock_class();
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes and pinned.
             inner <- Opaque::ffi_init(|slot| unsafe {
                 bindings::hrtimer_setup(slot, Some(Self::callback), Monotonic::ID, MODE)
             }),
-            state <- new_irq_lock!(State::Idle, "Timer::state"),
+            state <- IrqLock::new(State::Idle, name, key),
         })
     }
 

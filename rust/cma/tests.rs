@@ -13,7 +13,7 @@ use crate::{
 use kernel::prelude::*;
 use rdma::Gid;
 
-#[macros::kunit_tests(rdma_rust_cma)]
+#[kernel::macros::kunit_tests(rdma_rust_cma)]
 mod suite {
     use super::*;
 

@@ -41,7 +41,7 @@ fn are_numbered(datagrams: &Datagrams, first: u8) -> bool {
     good && reader.peek().is_empty()
 }
 
-#[macros::kunit_tests(rdma_rust_net)]
+#[kernel::macros::kunit_tests(rdma_rust_net)]
 mod suite {
     use super::*;
 

@@ -11,7 +11,7 @@ use crate::{
 };
 use kernel::prelude::*;
 
-#[macros::kunit_tests(rdma_rust_ucma)]
+#[kernel::macros::kunit_tests(rdma_rust_ucma)]
 mod suite {
     use super::*;
 

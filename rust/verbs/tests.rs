@@ -39,7 +39,7 @@ fn post(producer: &mut Producer, id: u64) -> Result {
     producer.push(&entry, None)
 }
 
-#[macros::kunit_tests(rdma_rust_verbs)]
+#[kernel::macros::kunit_tests(rdma_rust_verbs)]
 mod suite {
     use super::*;
 
