@@ -6,6 +6,7 @@ import json
 import statistics
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,17 +58,22 @@ class Bench:
 
 def measure_counted(rows: list[Row], machines: dict[str, Machine]) -> dict[str, Figures]:
     results: dict[str, Figures] = {row.name: {} for row in rows}
-    # One guest at a time: an idle one would spin through its empty hours.
-    for stack, machine in machines.items():
-        bench = Bench(machine, Setting.COUNTED)
+
+    def measure_stack(stack: str) -> None:
+        bench = Bench(machines[stack], Setting.COUNTED)
         try:
             for row in rows:
                 figures = results[row.name]
                 figures[stack] = bench.measure(f"{row.name}, {stack}", row.measure)
                 if row.tcp and "tcp" not in figures:
+                    figures["tcp"] = None
                     figures["tcp"] = bench.measure(f"{row.name}, tcp", row.tcp)
         finally:
             bench.close()
+
+    # Counted time does not care what else the host does. Whoever is ahead measures TCP.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(measure_stack, machines))
     return results
 
 

@@ -62,5 +62,7 @@ def test_every_opcode_across_stacks_with_loss(guests, mtu, version):
     for guest in guests:
         guest.drop_arrivals("numgen random mod 100 < 2")
     for client, server in permutations(guests):
-        traffic.opcodes(client, server, version, lossy=True)
+        # C rxe never answers a FLUSH twice, and resends both of these with the address 0.
+        omit = ["flush"] if client.is_rust("rdma_rxe") else ["flush", "atomic_write"]
+        traffic.opcodes(client, server, version, lossy=True, omit=omit)
     assert sum(guest.stop_dropping() for guest in guests) > 0

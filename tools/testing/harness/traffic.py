@@ -2,6 +2,7 @@
 """rdma-core's and perftest's programs, run from a client to a server and checked."""
 
 import re
+from collections.abc import Sequence
 
 from .channel import Job
 from .host import Host
@@ -54,11 +55,14 @@ def ucmatose(client: Host, server: Host, connections: int = 4, version: int = 4)
         assert "data transfers complete" in end.stdout and "return status 0" in end.stdout, end
 
 
-def opcodes(client: Host, server: Host, version: int = 4, lossy: bool = False) -> None:
+def opcodes(
+    client: Host, server: Host, version: int = 4, lossy: bool = False, omit: Sequence[str] = ()
+) -> None:
     """Runs programs/opcodes, which must have been built."""
     options = f"{client.gid_index(version)} {'lossy' if lossy else 'clean'}"
-    listener = server.serve(f"opcodes {server.rxe} {options}", tcp=PERFTEST_PORT)
-    job = client.run(f"opcodes {client.rxe} {options} {server.ipv4}")
+    program = f"OMIT={','.join(omit)} opcodes"
+    listener = server.serve(f"{program} {server.rxe} {options}", tcp=PERFTEST_PORT)
+    job = client.run(f"{program} {client.rxe} {options} {server.ipv4}")
     for end in job, listener.wait():
         # Ten operations on RC, four on UC and two on UD.
-        assert end.stdout.count(" ok\n") == 16, end
+        assert end.stdout.count(" ok\n") == 16 - len(omit), end

@@ -4,6 +4,7 @@
  *
  * The client sends every operation of RC, UC and UD, at sizes that need each of their opcodes.
  * Both ends then compare their whole buffer with what it should hold. Prints each case as it starts.
+ * OMIT in the environment names those of atomic_write and flush to leave out.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -230,6 +231,11 @@ static void run_operation(const struct operation *op, enum ibv_qp_type type)
 	puts(" ok");
 }
 
+static bool is_omitted(const struct operation *op)
+{
+	return op->size && strstr(getenv("OMIT") ?: "", op->name);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 4 || argc > 5)
@@ -239,7 +245,7 @@ int main(int argc, char **argv)
 	endpoint_open(&end, argv[1], atoi(argv[2]), argv[4]);
 	for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UD; type++)
 		for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++)
-			if (operations[i].types & 1 << type)
+			if (operations[i].types & 1 << type && !is_omitted(&operations[i]))
 				run_operation(&operations[i], type);
 	return 0;
 }
