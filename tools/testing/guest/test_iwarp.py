@@ -8,8 +8,8 @@ import pytest
 from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
 from harness.cm_shell import Shell
 
-pytestmark = runs_on(
-    RUST, DEBUG, soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm"))
+everywhere = runs_on(
+    RUST, soak(DEBUG), soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm"))
 )
 
 
@@ -22,16 +22,19 @@ def hosts(guest):
     return hosts
 
 
+@everywhere
 def test_traffic(hosts):
     for version in 4, 6:
         traffic.rping(*hosts, size=5000, version=version)
 
 
+@everywhere
 def test_refused(hosts):
     a, b = hosts
     a.spawn(f"rping -c -a {b.ipv4} -C 1 2>&1").expect("rdma_connect: Connection refused")
 
 
+@everywhere
 def test_queries(guest, hosts):
     a, _ = hosts
     guest.build("ucma")
@@ -39,6 +42,7 @@ def test_queries(guest, hosts):
     a.run(f"ucma device_index {a.ipv4} {device['ifindex']}")
 
 
+@everywhere
 def test_removal_under_traffic(hosts):
     a, b = hosts
     server = b.serve(f"rping -s -a {b.ipv4} 2>&1", cm=traffic.RPING_PORT)

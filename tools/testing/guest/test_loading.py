@@ -4,7 +4,7 @@
 import re
 import textwrap
 
-from harness import DEBUG, MODULES, RUST, TOP, runs_on, traffic
+from harness import DEBUG, MODULES, RUST, TOP, runs_on, soak, traffic
 
 UNLOAD = "rmmod rdma_rxe rdma_ucm rdma_cm ib_cm; [ ! -e /sys/module/rdma_rust ] || rmmod rdma_rust"
 
@@ -31,10 +31,19 @@ def test_modules_load_on_demand(guest):
     guest.check_stack()
 
 
-@runs_on(RUST, DEBUG)
+@runs_on(RUST, soak(DEBUG))
 def test_reload_20_times(guest):
+    reload(guest, 20)
+
+
+@runs_on(DEBUG)
+def test_reload_twice(guest):
+    reload(guest, 2)
+
+
+def reload(guest, times):
     a, b = guest.pair(rxe=False)
-    for _ in range(20):
+    for _ in range(times):
         guest.run(f"{UNLOAD}; modprobe -a {' '.join(MODULES)}")
         for host in a, b:
             host.run(f"rdma link add {host.rxe} type rxe netdev {host.netdev}")

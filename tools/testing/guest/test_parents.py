@@ -102,7 +102,7 @@ def test_tun(guest):
 
 @runs_on(RUST, soak(DEBUG))
 def test_mtu_and_carrier(guest):
-    a, b = guest.pair(netem="")
+    a, _ = guest.pair(netem="")
     traffic = verbs.start(guest, "verified")
     for link, path in (9000, "4096"), (2128, "2048"), (2127, "1024"), (1500, "1024"):
         a.run(f"ip link set veth_a mtu {link}")

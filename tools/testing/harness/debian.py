@@ -54,7 +54,8 @@ class Debian:
         __tracebackhide__ = True
         # Without /dev/kvm, which can exist where it does not work.
         mounts = f"""
-            cd {self.root}; mount --rbind /proc proc; mount -t tmpfs dev dev; ln -s /proc/self/fd dev
+            cd {self.root}; mount --rbind /proc proc; mount -t tmpfs dev dev
+            ln -s /proc/self/fd dev
             for node in dev/{{null,zero,urandom}}; do touch $node; mount --bind /$node $node; done
         """
         command = ["unshare", "--map-root-user", "--mount", "bash", "-ec"]
