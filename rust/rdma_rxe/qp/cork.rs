@@ -16,6 +16,9 @@ const ENOUGH: u32 = 32;
 /// The longest that a request is held, and the longest pause within a stream, in nanoseconds.
 const LONGEST: u64 = 100_000;
 
+/// The longest pause after a full load has left, which the same CPU may have had to receive.
+const AFTER_A_LOAD: u64 = 1_000_000;
+
 /// A timer costs too much to be set for less.
 const SHORTEST: u64 = 5_000;
 
@@ -25,6 +28,8 @@ pub(super) struct Cork {
     /// When the last doorbell was answered, and whether its request was held.
     rung_at: u64,
     held: bool,
+    /// That doorbell let a full load go.
+    was_full: bool,
     /// The time between doorbells that do no work, which makes the wait suit the machine.
     pace: u64,
     /// The last request to complete did so visibly.
@@ -61,7 +66,9 @@ impl Cork {
             self.pace = pause;
         }
         let waited = !self.held && self.signaled && self.streak > 0 && caught_up();
-        self.streak = if pause > LONGEST || waited {
+        let allowed = if self.was_full { AFTER_A_LOAD } else { LONGEST };
+        self.was_full = waiting >= ENOUGH;
+        self.streak = if pause > allowed || waited {
             0
         } else {
             self.streak.saturating_add(1)
