@@ -57,7 +57,10 @@ def test_removal_under_traffic(hosts):
 
 
 def test_a_reject_that_is_not_due(guest, hosts):
-    """The C rdma_cm passes it on, and iw_cm then runs into a BUG()."""
+    """The C rdma_cm passes it on, and iw_cm then runs into a BUG().
+
+    Not on the debug kernel, where lockdep objects to siw's own use of the socket's locks.
+    """
     if not guest.is_rust("rdma_cm"):
         pytest.skip("it crashes the C stack")
     a, b = hosts

@@ -74,7 +74,7 @@ def test_rping_keeps_going(guest, netem, size, at_senders):
     assert loss.ten_rounds(netem, size, at_senders, guest) <= 5
 
 
-@runs_on(RUST, DEBUG)
+@runs_on(RUST, soak(DEBUG))
 def test_every_opcode_survives_loss_reordering_and_duplication(guest):
     a, b = guest.pair(netem="delay 1ms 1ms loss 2% duplicate 2%")
     guest.build("opcodes")

@@ -13,7 +13,7 @@ INVALID_SERVICE, CONSUMER = 8, 28
 ETIMEDOUT = 110
 TRACING = "/sys/kernel/tracing"
 
-on_both_kernels = runs_on(RUST, DEBUG)
+on_both_kernels = runs_on(RUST, soak(DEBUG))
 soaked_on_debug = runs_on(RUST, soak(DEBUG))
 
 
