@@ -5,7 +5,10 @@ import pytest
 from harness import DEBUG, RUST, C, Machine, runs_on, soak
 
 pytestmark = runs_on(
-    RUST, soak(DEBUG), soak(C), *(soak(Machine(stack=name)) for name in ("ib_cm", "rdma_cm", "rdma_ucm"))
+    RUST,
+    soak(DEBUG),
+    soak(C),
+    *(soak(Machine(stack=name)) for name in ("ib_cm", "rdma_cm", "rdma_ucm")),
 )
 
 LINK_ADDRESS = "00:00:00:00:fe:80:00:00:00:00:00:00:02:00:00:00:00:00:00:0{}"
