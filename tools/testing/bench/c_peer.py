@@ -81,4 +81,6 @@ ROWS = [
     )
     for name, unit, netem, work in EXPERIMENTS
     for direction in ("to", "from")
+    # A C requester gives up at the first drop in its own queue, whatever its peer is.
+    if direction == "to" or netem != SHARED_LINK
 ]

@@ -40,7 +40,11 @@ class Debian:
         self._copy_root()
         self._configure()
         self.run(f"""
-            cd /srv; dpkg-scanpackages . >Packages; apt-get update
+            # The headers ask for the compiler by a name that only Debian's main archive has.
+            mkdir -p /tmp/alias/DEBIAN
+            printf '%s\\n' 'Package: gcc-14-for-host' 'Version: 14' 'Architecture: all' \
+                'Depends: gcc-14' 'Maintainer: test' 'Description: alias' >/tmp/alias/DEBIAN/control
+            cd /srv; dpkg-deb --build /tmp/alias .; dpkg-scanpackages . >Packages; apt-get update
             apt-get install linux-binary-unsigned-{self.release} linux-modules-{self.release}
             # The rest of linux-image would only add an initramfs.
             cp /lib/modules/{self.release}/vmlinuz.unsigned /boot/vmlinuz-{self.release}
