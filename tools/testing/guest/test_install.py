@@ -43,7 +43,8 @@ def debian():
 def packaged():
     """Has the package installed, and of the clone only the package's file."""
     with machine_with_a_clone() as debian:
-        assert "keeps its C modules" not in debian.run(IN_CLONE + PACKAGE)
+        if "keeps its C modules" in debian.run(IN_CLONE + PACKAGE):
+            pytest.fail(debian.run("tail -n 50 /var/lib/dkms/rdma-rust/*/build/make.log"))
         debian.run("mv rdma-rust/*.deb .; rm -r rdma-rust /srv/rdma-rust")
         yield debian
 
