@@ -43,8 +43,8 @@ def test_libfabric(guest, endpoint):
 @pytest.mark.parametrize("test", ["tag_bw", "ucp_get"])
 def test_ucx_perftest(guest, test):
     a, b = guest.pair()
-    server = b.serve(f"{ucx(b)} ucx_perftest", tcp=13337)
-    client = a.run(f"{ucx(a)} ucx_perftest {b.ipv4} -t {test} -s 65536 -n 50 -w 5")
+    server = b.serve(f"{ucx(b)} ucx_perftest -P 0", tcp=13337)
+    client = a.run(f"{ucx(a)} ucx_perftest -P 0 {b.ipv4} -t {test} -s 65536 -n 50 -w 5")
     server.wait()
     assert re.search(r"^Final: +50 ", client.stdout, re.MULTILINE), client
     assert received(b if test == "tag_bw" else a) >= 50 << 16
