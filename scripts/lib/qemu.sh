@@ -21,6 +21,9 @@ add_processor() {
 		qemu+=(-accel tcg -cpu "$emulated" -smp "$cpus")
 		# On a busy host the guest fails to calibrate the counter by itself.
 		cmdline+=" tsc=reliable tsc_early_khz=$(host_tsc_khz)"
+		# While one CPU maps PCI devices, QEMU 10 can send another's MMIO to the wrong one, which
+		# aborts or hangs the guest. So init starts the others, when all devices are mapped.
+		cmdline+=" maxcpus=1"
 	fi
 }
 

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest."""
 
-import contextlib
 import re
 import secrets
 import shlex
 import subprocess
+import tempfile
 
 from .channel import Channel, CommandError, GuestError
 from .host import Host
@@ -29,7 +29,9 @@ class Guest(Host):
     def __init__(self, machine: Machine, link: str = "", end: int = 1) -> None:
         subprocess.run([TOP / "scripts/setup", machine.kernel], check=True)
         options = [*machine.options(), *([f"--link={link}:{end}"] if link else [])]
-        channel = Channel([str(TOP / "scripts/vm"), *options, "--with=agent", "--", "agent"])
+        self._console = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
+        options += [f"--log={self._console.name}", "--with=agent"]
+        channel = Channel([str(TOP / "scripts/vm"), *options, "--", "agent"])
         super().__init__(channel, "", "rxe0", "eth0" if link else "dummy0", end)
         self.machine = machine
         self.reusable = True
@@ -136,10 +138,12 @@ class Guest(Host):
     def post_mortem(self) -> str:
         """What the test ran and what the kernel said, with the stacks of blocked tasks."""
         parts = [str(job) for job in [*self._channel.jobs.values()][-12:]]
-        with contextlib.suppress(GuestError, CommandError):
+        try:
             log = self.run("echo w >/proc/sysrq-trigger; dmesg | uniq -f2", timeout=15).stdout
-            parts.append(log[-10000:])
-        return "\n".join(parts)
+        except (GuestError, CommandError):
+            self.close()
+            log = f"the guest does not answer; its console:\n{self._console.read()}"
+        return "\n".join([*parts, log[-10000:]])
 
     def _testnet(self, arguments: str, mtu: int, rxe: bool) -> None:
         self.run(f"testnet {arguments} --mtu {mtu}" + ("" if rxe else " --no-rxe"))
