@@ -6,6 +6,7 @@
 
 use core::ptr;
 
+use base::id_table::IdTable;
 use kernel::{
     error::to_result,
     prelude::*,
@@ -20,18 +21,48 @@ use rdma::{
 
 use crate::{
     bindings,
+    singleton::{
+        Singleton,
+        Slot, //
+    },
     IbAddress, //
 };
 
 pub mod multicast;
 
 /// Receives the answers to queries. Both functions may sleep.
-pub trait Handler: Send + Sync + 'static {
+pub trait Handler: Send + Sync + Sized + 'static {
+    /// Returns the place of this type's [`Queries`].
+    fn queries() -> &'static Slot<Queries<Self>>;
+
     /// Gets the answer to [`Client::query_path`].
     fn paths_found(this: &Arc<Self>, paths: Result<&[PathRec]>);
 
     /// Gets the answer to [`Client::query_service`].
     fn services_found(this: &Arc<Self>, services: Result<&[Service]>);
+}
+
+/// The handlers that wait for an answer, by the numbers that their queries have for a context.
+///
+/// A query that is cancelled just after its answer calls back twice, so a context owns nothing.
+#[pin_data]
+pub struct Queries<T: 'static> {
+    #[pin]
+    handlers: IdTable<T>,
+}
+
+impl<T: Handler> Queries<T> {
+    /// Allows queries for handlers of type `T`, for as long as the result lives.
+    pub fn start() -> Result<Singleton<Self>> {
+        Singleton::new(
+            T::queries(),
+            try_pin_init!(Self { handlers <- IdTable::new() }),
+        )
+    }
+
+    fn take(context: *mut c_void) -> Option<Arc<T>> {
+        T::queries().get()?.handlers.remove(context.addr() as u32)
+    }
 }
 
 /// What a path in an answer is for.
@@ -102,21 +133,17 @@ impl Query {
     }
 
     /// Sends a query with `send`, which gets the context and the place for the C query.
-    ///
-    /// # Safety
-    ///
-    /// Unless `send` returns an error, a callback must take the context over as an `Arc<T>`.
-    unsafe fn start<T>(
+    fn start<T: Handler>(
         handler: Arc<T>,
         send: impl FnOnce(*mut c_void, *mut *mut bindings::ib_sa_query) -> c_int,
     ) -> Result<Self> {
-        let context = Arc::into_raw(handler);
+        let queries = T::queries().get().ok_or(ENODEV)?;
+        let place = queries.handlers.reserve(0..=u32::MAX, GFP_KERNEL)?;
+        let number = place.id();
+        place.publish(handler);
         let mut raw = ptr::null_mut();
-        let id = send(context.cast_mut().cast(), &mut raw);
-        to_result(id).inspect_err(|_| {
-            // SAFETY: There will be no callback, so the reference is still ours.
-            drop(unsafe { Arc::from_raw(context) });
-        })?;
+        let id = send(ptr::without_provenance_mut(number as usize), &mut raw);
+        to_result(id).inspect_err(|_| drop(queries.handlers.remove(number)))?;
         Ok(Self { id, raw })
     }
 }
@@ -164,8 +191,7 @@ impl Client {
                 bindings::CMA_PATH_TRAFFIC_CLASS
             }
         };
-        // SAFETY: The client and the port are alive, the record is copied, and `paths_found` takes
-        // the context over.
+        // SAFETY: The client and the port are alive, and the record is copied.
         unsafe {
             Query::start(handler, |context, query| {
                 bindings::ib_sa_path_rec_get(
@@ -207,8 +233,7 @@ impl Client {
             room.iter_mut().zip(name).for_each(|(to, from)| *to = from);
             mask |= bindings::CMA_SERVICE_NAME;
         }
-        // SAFETY: The client and the port are alive, the record is copied, and `services_found`
-        // takes the context over.
+        // SAFETY: The client and the port are alive, and the record is copied.
         unsafe {
             Query::start(handler, |context, query| {
                 bindings::ib_sa_service_rec_get(
@@ -250,36 +275,30 @@ unsafe fn answer<'a, T>(status: c_int, records: *const T, count: c_uint) -> Resu
 
 /// # Safety
 ///
-/// Only `ib_core` may call this, once for each query of [`Client::query_path`].
+/// Only `ib_core` may call this, for a query of [`Client::query_path`].
 unsafe extern "C" fn paths_found<T: Handler>(
     status: c_int,
     paths: *mut bindings::sa_path_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    // SAFETY: The context is the query's reference, and `PathRec` is transparent.
-    unsafe {
-        T::paths_found(
-            &Arc::from_raw(context.cast()),
-            answer(status, paths.cast(), count),
-        )
-    };
+    if let Some(handler) = Queries::take(context) {
+        // SAFETY: `ib_core` vouches for the records, and `PathRec` is transparent.
+        T::paths_found(&handler, unsafe { answer(status, paths.cast(), count) });
+    }
 }
 
 /// # Safety
 ///
-/// Only `ib_core` may call this, once for each query of [`Client::query_service`].
+/// Only `ib_core` may call this, for a query of [`Client::query_service`].
 unsafe extern "C" fn services_found<T: Handler>(
     status: c_int,
     services: *mut bindings::sa_service_rec,
     count: c_uint,
     context: *mut c_void,
 ) {
-    // SAFETY: The context is the query's reference, and `Service` is transparent.
-    unsafe {
-        T::services_found(
-            &Arc::from_raw(context.cast()),
-            answer(status, services.cast(), count),
-        )
-    };
+    if let Some(handler) = Queries::take(context) {
+        // SAFETY: `ib_core` vouches for the records, and `Service` is transparent.
+        T::services_found(&handler, unsafe { answer(status, services.cast(), count) });
+    }
 }

@@ -452,7 +452,7 @@ unsafe extern "C" fn rdma_iw_cm_id(id: *mut rdma_cm_id) -> *mut bindings::iw_cm_
 }
 
 #[no_mangle]
-extern "C" fn rdma_event_msg(event: bindings::rdma_cm_event_type) -> *const c_char {
+unsafe extern "C" fn rdma_event_msg(event: bindings::rdma_cm_event_type) -> *const c_char {
     EventKind::describe(event).as_char_ptr()
 }
 
@@ -489,3 +489,49 @@ unsafe extern "C" fn rdma_consumer_reject_data(
     unsafe { len.write(param.private_data_len) };
     param.private_data
 }
+
+/// Fails to compile unless each function has the signature that its header declares.
+macro_rules! check_signatures {
+    ($($name:ident),* $(,)?) => {
+        const _: () = { $(let _ = [bindings::$name, $name];)* };
+    };
+}
+
+check_signatures!(
+    __rdma_create_kernel_id,
+    rdma_accept,
+    rdma_accept_ece,
+    rdma_bind_addr,
+    rdma_connect,
+    rdma_connect_ece,
+    rdma_connect_locked,
+    rdma_consumer_reject_data,
+    rdma_create_qp,
+    rdma_create_user_id,
+    rdma_destroy_id,
+    rdma_destroy_qp,
+    rdma_disconnect,
+    rdma_event_msg,
+    rdma_get_service_id,
+    rdma_init_qp_attr,
+    rdma_iw_cm_id,
+    rdma_join_multicast,
+    rdma_leave_multicast,
+    rdma_listen,
+    rdma_lock_handler,
+    rdma_notify,
+    rdma_read_gids,
+    rdma_reject,
+    rdma_reject_msg,
+    rdma_resolve_addr,
+    rdma_resolve_ib_service,
+    rdma_resolve_route,
+    rdma_restrict_node_type,
+    rdma_set_ack_timeout,
+    rdma_set_afonly,
+    rdma_set_ib_path,
+    rdma_set_min_rnr_timer,
+    rdma_set_reuseaddr,
+    rdma_set_service_type,
+    rdma_unlock_handler,
+);

@@ -4,7 +4,8 @@
 //!
 //! The submodules hold the operations, in the order of an identifier's life: [`options`],
 //! [`bind`], then [`listen`] and [`request`] or [`resolve`], [`route`] and [`connect`], and
-//! finally [`connection`].
+//! finally [`connection`]. [`placement`] chooses the device and [`qp`] drives the queue pair.
+//! [`iwarp`], [`service`] and [`multicast`] are for those who need them.
 
 mod bind;
 mod connect;
@@ -18,6 +19,7 @@ mod qp;
 mod request;
 mod resolve;
 mod route;
+mod service;
 mod tasks;
 
 pub(crate) use multicast::GroupName;
@@ -100,7 +102,7 @@ enum Phase {
     RouteResolved,
     /// From the first message of a connection to its last. Until a request on RoCE is answered,
     /// what it takes to repeat the request is kept.
-    Connection(Option<KBox<connect::Attempt>>),
+    Connection(Option<KBox<connect::SavedRequest>>),
     Disconnected,
     DeviceRemoved,
     Destroyed,
@@ -159,6 +161,8 @@ pub(crate) struct State {
     qkey: Cell<u32>,
     /// Whether the queue pair has a shared receive queue.
     srq: bool,
+    /// The consumer has disconnected, and may have destroyed its queue pair behind our back.
+    hung_up: bool,
     ece: Ece,
     callers: Callers,
     attachment: Option<placement::Attachment>,
@@ -176,11 +180,14 @@ pub(crate) struct Id {
     /// The [`Task`]s that `work` has yet to do.
     tasks: Atomic<u32>,
     #[pin]
-    work: Work<Id>,
+    work: Work<Id, { tasks::EVENTS }>,
+    #[pin]
+    teardown: Work<Id, { tasks::TEARDOWN }>,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Id { self.work }
+    impl HasWork<Self, { tasks::EVENTS }> for Id { self.work }
+    impl HasWork<Self, { tasks::TEARDOWN }> for Id { self.teardown }
 }
 
 impl Id {
@@ -203,6 +210,7 @@ impl Id {
             psn: base::random_u32() & PSN_MASK,
             qkey: Cell::new(0),
             srq: false,
+            hung_up: false,
             ece: Ece::default(),
             callers: Callers::default(),
             attachment: None,
@@ -215,6 +223,7 @@ impl Id {
             manager,
             tasks: Atomic::new(0),
             work <- new_work!("rdma_cm_id"),
+            teardown <- new_work!("rdma_cm_teardown"),
         });
         Arc::pin_init(id, GFP_KERNEL_ACCOUNT)
     }
@@ -247,12 +256,26 @@ impl Id {
         trace::step(&self.record, step);
     }
 
+    /// Gives the consumer the event that `decide` makes of the state, unless it has had its last.
+    fn report<'a>(self: &Arc<Self>, decide: impl FnOnce(&mut Locked<'_>) -> Option<Event<'a>>) {
+        let handler = self.record.lock_handler();
+        let mut state = self.record.lock();
+        if state.phase.is_over() {
+            return;
+        }
+        if let Some(event) = decide(&mut state) {
+            let cgroup = state.owner_cgroup();
+            drop(state);
+            cgroup.charge(|| self.deliver(&handler, event));
+        }
+    }
+
     /// Gives the consumer an event, and destroys the identifier if the consumer asks for that.
     fn deliver(self: &Arc<Self>, handler: &HandlerGuard<'_>, event: Event<'_>) {
         if handler.call(event).is_err() {
             self.close(handler);
             // Teardown waits for callbacks, and this may be one of them.
-            self.schedule(Task::TearDown);
+            self.tear_down_later();
         }
     }
 

@@ -38,7 +38,10 @@ use rdma::{
 
 use crate::{
     adapter::Adapter,
-    id::Task,
+    id::{
+        Id,
+        Task, //
+    },
     neighbours::Neighbours,
     ports::Ports,
     registry::Registry, //
@@ -67,6 +70,8 @@ pub(crate) struct Manager {
     pub(crate) teardowns: OwnedQueue,
     #[pin]
     pub(crate) sa: sa::Client,
+    /// Outlives `sa`, which waits for the last answer.
+    _queries: Singleton<sa::Queries<Id>>,
     #[pin]
     pub(crate) registry: Registry,
     #[pin]
@@ -82,6 +87,7 @@ impl Manager {
             events: OwnedQueue::new(c"rdma_cm", Kind::Ordered)?,
             teardowns: OwnedQueue::new(c"rdma_cm_teardown", Kind::Reclaim)?,
             sa <- sa::Client::new(),
+            _queries: sa::Queries::start()?,
             registry <- Registry::new(),
             ports <- Ports::new(),
             neighbours <- Neighbours::new(),

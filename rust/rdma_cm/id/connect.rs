@@ -20,10 +20,7 @@ use kernel::{
     sync::Arc,
     time::NSEC_PER_MSEC, //
 };
-use rdma::{
-    Mtu,
-    PathRec, //
-};
+use rdma::PathRec;
 
 use super::{
     bind,
@@ -46,7 +43,7 @@ const RESPONSE_TIMEOUT: u8 = 20;
 /// How often an unanswered message is sent again.
 const RETRIES: u8 = 15;
 
-/// The time within which a request is answered or given up.
+/// The time within which a request is answered or given up. `ib_cm` has the same for one REQ.
 const DEADLINE_MS: u64 = 70_000;
 
 /// How much later it may end if a single interval is longer than the deadline.
@@ -56,13 +53,13 @@ const SLACK_MS: u64 = 1_000;
 const MAX_RETRY_COUNT: u8 = 7;
 
 /// A REQ, as far as it does not follow from the identifier.
-pub(super) struct Attempt {
+pub(super) struct SavedRequest {
     param: ConnParam<'static>,
     data: RequestData,
     started_ns: u64,
 }
 
-impl Attempt {
+impl SavedRequest {
     /// The number of retries that still end before the deadline of the first REQ.
     fn retries_left(&self, path: &PathRec) -> Result<u8> {
         let elapsed = base::time::now_ns().saturating_sub(self.started_ns) / NSEC_PER_MSEC as u64;
@@ -113,7 +110,7 @@ impl Id {
             Err(ENOSYS)
         };
         match result {
-            Ok(attempt) => enter(&mut state, Phase::Connection(attempt)),
+            Ok(saved) => enter(&mut state, Phase::Connection(saved)),
             Err(error) => {
                 // Nothing was sent, so the channel has no callback to wait for.
                 let channel = state.replace_channel(None);
@@ -129,7 +126,7 @@ impl Id {
         self: &Arc<Self>,
         state: &mut Locked<'_>,
         param: ConnParam<'_>,
-    ) -> Result<Option<KBox<Attempt>>> {
+    ) -> Result<Option<KBox<SavedRequest>>> {
         let (source, peer) = bind::addresses(state)?;
         let data = RequestData::new(source, peer, param.private_data)?;
         let port = self.port()?;
@@ -139,7 +136,7 @@ impl Id {
             self.trace(Step::SendSidrReq);
             channel.resolve(self.target(state, RETRIES)?, data.as_slice())?;
         } else {
-            let attempt = Attempt {
+            let saved = SavedRequest {
                 param: ConnParam {
                     private_data: &[],
                     ..param
@@ -147,9 +144,9 @@ impl Id {
                 data,
                 started_ns: base::time::now_ns(),
             };
-            let attempt = KBox::new(attempt, GFP_KERNEL_ACCOUNT)?;
-            self.send_request(state, &channel, &attempt, RETRIES)?;
-            kept = port.is_roce().then_some(attempt);
+            let saved = KBox::new(saved, GFP_KERNEL_ACCOUNT)?;
+            self.send_request(state, &channel, &saved, RETRIES)?;
+            kept = port.is_roce().then_some(saved);
         }
         drop(state.replace_channel(Some(Channel::Ib(channel))));
         Ok(kept)
@@ -169,12 +166,12 @@ impl Id {
         &self,
         state: &Locked<'_>,
         channel: &ib::Id,
-        attempt: &Attempt,
+        saved: &SavedRequest,
         retries: u8,
     ) -> Result {
         let param = ConnParam {
-            private_data: attempt.data.as_slice(),
-            ..attempt.param
+            private_data: saved.data.as_slice(),
+            ..saved.param
         };
         let qp_type = self.record.qp_type().ok_or(EINVAL)?;
         self.trace(Step::SendReq);
@@ -186,32 +183,35 @@ impl Id {
         )
     }
 
-    /// Arranges to repeat a rejected request with a smaller MTU, if that can help.
+    /// Arranges to repeat a rejected request with a smaller MTU. Returns whether that can help.
     pub(super) fn fall_back(
         self: &Arc<Self>,
         state: &mut Locked<'_>,
         reason: ib::RejectReason,
         detail: &[u8],
-    ) -> Option<Mtu> {
-        let Phase::Connection(Some(_)) = state.phase else {
-            return None;
+    ) -> bool {
+        let (Phase::Connection(Some(_)), Some(mut path)) = (&state.phase, state.path()) else {
+            return false;
         };
-        let mut path = state.path()?;
-        let smaller = mtu::fallback(&path, reason, detail)?;
+        let Some(smaller) = mtu::fallback(&path, reason, detail) else {
+            return false;
+        };
         path.set_mtu(smaller as u8);
-        state.set_path(&path).ok()?;
+        if state.set_path(&path).is_err() {
+            return false;
+        }
         // The rejected channel cannot be dropped from within its own callback.
         self.schedule(Task::RepeatRequest);
-        Some(smaller)
+        true
     }
 
     pub(super) fn repeat_request(self: &Arc<Self>) {
         let mut _rejected = None;
         self.report(|state| {
-            let Phase::Connection(Some(attempt)) = &state.phase else {
+            let Phase::Connection(Some(saved)) = &state.phase else {
                 return None;
             };
-            match self.send_again(state, attempt) {
+            match self.send_again(state, saved) {
                 Ok(channel) => {
                     _rejected = state.replace_channel(Some(Channel::Ib(channel)));
                     None
@@ -223,10 +223,10 @@ impl Id {
     }
 
     /// Uses a new channel, so that a late answer to the first request cannot be mistaken.
-    fn send_again(self: &Arc<Self>, state: &Locked<'_>, attempt: &Attempt) -> Result<ib::Id> {
-        let retries = attempt.retries_left(&state.path().ok_or(EINVAL)?)?;
+    fn send_again(self: &Arc<Self>, state: &Locked<'_>, saved: &SavedRequest) -> Result<ib::Id> {
+        let retries = saved.retries_left(&state.path().ok_or(EINVAL)?)?;
         let channel = ib::Id::new(self.port()?.device(), self.clone())?;
-        self.send_request(state, &channel, attempt, retries)?;
+        self.send_request(state, &channel, saved, retries)?;
         Ok(channel)
     }
 }

@@ -102,7 +102,8 @@ impl Id {
 
     /// Starts to disconnect, or confirms that the peer has.
     pub(crate) fn disconnect(&self) -> Result {
-        let state = self.record.lock();
+        let mut state = self.record.lock();
+        state.hung_up |= state.channel().is_some();
         match state.channel().ok_or(EINVAL)? {
             Channel::Ib(channel) => {
                 qp::flush(&state)?;
@@ -181,11 +182,13 @@ impl Id {
                     private_data,
                 },
             ) => {
-                if self.fall_back(state, reason, detail).is_some() {
+                if self.fall_back(state, reason, detail) {
                     return None;
                 }
-                // The consumer hears of the rejection even if its queue pair is beyond help.
-                let _ = qp::flush(state);
+                if !state.hung_up {
+                    // The consumer hears of the rejection even if its queue pair is beyond help.
+                    let _ = qp::flush(state);
+                }
                 Event::new(EventKind::Rejected)
                     .with_status(reason.0 as c_int)
                     .with_private_data(private_data)

@@ -35,8 +35,7 @@ use super::{
     enter,
     Id,
     Locked,
-    Phase,
-    Task, //
+    Phase, //
 };
 use crate::adapter::Adapter;
 
@@ -97,7 +96,7 @@ impl Id {
         let handler = id.record.lock_handler_nested();
         if let Err(error) = id.adopt_iwarp(&adapter, addresses, ticket) {
             id.close(&handler);
-            id.schedule(Task::TearDown);
+            id.tear_down_later();
             return Err(error);
         }
         let request =

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding the path to a peer, and on InfiniBand, finding a peer by its service.
+//! Finding the path to a peer.
 
 use cma::{
     port,
@@ -8,10 +8,9 @@ use cma::{
         self,
         PathUse,
         Quality,
-        Service,
-        ServiceFilter, //
+        Service, //
     },
-    Address, //
+    singleton::Slot, //
 };
 use kernel::{
     prelude::*,
@@ -40,8 +39,6 @@ use crate::{
 
 /// How long a packet is taken to live on Ethernet, as x in 4.096 µs × 2^x.
 const ROCE_PACKET_LIFETIME: u8 = 16;
-
-const SERVICE_TIMEOUT_MS: usize = 2000;
 
 /// Makes a RoCE path to the next hop of the identifier out of `path`.
 fn over_ethernet(state: &Locked<'_>, path: PathRec) -> Result<PathRec> {
@@ -157,23 +154,6 @@ impl Id {
             .sa
             .query_path(port, &wanted, quality, timeout_ms, self.clone())
     }
-
-    /// Starts to look for the peer that offers a service.
-    pub(crate) fn resolve_service(self: &Arc<Self>, filter: &ServiceFilter) -> Result {
-        let mut state = self.record.lock();
-        let (Phase::Bound, Some(port)) = (&state.phase, self.record.port()) else {
-            return Err(EINVAL);
-        };
-        if !port.has_sa() {
-            return Err(EOPNOTSUPP);
-        }
-        let query =
-            self.manager
-                .sa
-                .query_service(port, filter, SERVICE_TIMEOUT_MS, self.clone())?;
-        enter(&mut state, Phase::ResolvingService(Progress::Asking(query)));
-        Ok(())
-    }
 }
 
 fn adopt_paths(state: &mut Locked<'_>, paths: &[PathRec]) -> Result {
@@ -187,34 +167,23 @@ fn adopt_paths(state: &mut Locked<'_>, paths: &[PathRec]) -> Result {
     state.path().map(drop).ok_or(ENOENT)
 }
 
-/// Keeps all services for the consumer, and makes the first one the peer.
-fn adopt_services(state: &mut Locked<'_>, services: &[Service]) -> Result {
-    let peer = services.first().ok_or(ENOENT)?.address();
-    state.set_services(services)?;
-    let mut link = state.link();
-    link.set_destination_gid(peer.gid);
-    link.set_pkey(peer.pkey);
-    state.set_link(&link);
-    state.set_destination(Address::Ib(peer));
-    Ok(())
-}
-
 impl sa::Handler for Id {
+    fn queries() -> &'static Slot<sa::Queries<Self>> {
+        static SLOT: Slot<sa::Queries<Id>> = Slot::new();
+        &SLOT
+    }
+
     fn paths_found(this: &Arc<Self>, paths: Result<&[PathRec]>) {
         let mut state = this.record.lock();
         if let Phase::ResolvingRoute(Progress::Asking(_)) = state.phase {
             let result = paths.and_then(|paths| adopt_paths(&mut state, paths));
+            // Not `enter`, which would cancel the query that is being answered.
             state.phase = Phase::ResolvingRoute(Progress::Done(result));
             this.schedule(Task::Settle);
         }
     }
 
     fn services_found(this: &Arc<Self>, services: Result<&[Service]>) {
-        let mut state = this.record.lock();
-        if let Phase::ResolvingService(Progress::Asking(_)) = state.phase {
-            let result = services.and_then(|services| adopt_services(&mut state, services));
-            state.phase = Phase::ResolvingService(Progress::Done(result));
-            this.schedule(Task::Settle);
-        }
+        this.take_services(services);
     }
 }

@@ -25,6 +25,10 @@ use super::{
     Progress, //
 };
 
+/// The ids of the work items. Teardown has its own, so that it never holds up events.
+pub(super) const EVENTS: u64 = 0;
+pub(super) const TEARDOWN: u64 = 1;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Task {
     /// Report how a question about an address, a service or a route came out.
@@ -37,18 +41,15 @@ pub(crate) enum Task {
     CheckLinkAddress,
     /// The peer has another Ethernet address now.
     ReportLostNeighbour,
-    /// The consumer has given up the identifier in its handler.
-    TearDown,
 }
 
 impl Task {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 5] = [
         Self::Settle,
         Self::ReportGroups,
         Self::RepeatRequest,
         Self::CheckLinkAddress,
         Self::ReportLostNeighbour,
-        Self::TearDown,
     ];
 
     fn bit(self) -> u32 {
@@ -56,7 +57,15 @@ impl Task {
     }
 }
 
-impl WorkItem for Id {
+impl WorkItem<TEARDOWN> for Id {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.tear_down();
+    }
+}
+
+impl WorkItem<EVENTS> for Id {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
@@ -70,7 +79,6 @@ impl WorkItem for Id {
                 Task::ReportLostNeighbour => {
                     this.report(|_| Some(Event::failed(EventKind::Unreachable, ETIMEDOUT)));
                 }
-                Task::TearDown => this.tear_down(),
             }
         }
     }
@@ -83,29 +91,13 @@ impl Id {
         while let Err(actual) = self.tasks.cmpxchg(due, due | task.bit(), Full) {
             due = actual;
         }
-        let queue = match task {
-            Task::TearDown => &self.manager.teardowns,
-            _ => &self.manager.events,
-        };
         // Work that is queued already will see the task.
-        let _ = queue.enqueue(self.clone());
+        let _ = self.manager.events.enqueue::<_, EVENTS>(self.clone());
     }
 
-    /// Gives the consumer the event that `decide` makes of the state, unless it has had its last.
-    pub(super) fn report<'a>(
-        self: &Arc<Self>,
-        decide: impl FnOnce(&mut Locked<'_>) -> Option<Event<'a>>,
-    ) {
-        let handler = self.record.lock_handler();
-        let mut state = self.record.lock();
-        if state.phase.is_over() {
-            return;
-        }
-        let (event, cgroup) = (decide(&mut state), state.owner_cgroup());
-        drop(state);
-        if let Some(event) = event {
-            cgroup.charge(|| self.deliver(&handler, event));
-        }
+    /// Has a closed identifier torn down soon.
+    pub(super) fn tear_down_later(self: &Arc<Self>) {
+        let _ = self.manager.teardowns.enqueue::<_, TEARDOWN>(self.clone());
     }
 
     fn address_change(&self, state: &Locked<'_>) -> Option<Event<'static>> {
