@@ -11,7 +11,6 @@ use cm::{
         Recipient,
         Refusal, //
     },
-    machine::Verdict,
     Kind,
     Message, //
 };
@@ -27,59 +26,18 @@ use mad::{
 };
 
 use crate::{
+    fate::{
+        self,
+        Fate,
+        Leftover, //
+    },
     id::Id,
     inbox::Job,
-    manager::Conflict,
     port::{
         Load,
         Port, //
     }, //
 };
-
-/// What became of a message that is not passed on to a consumer.
-pub(crate) enum Fate {
-    Duplicate,
-    Ignored,
-    /// There was no room for it. The peer will repeat it.
-    Dropped,
-    Refused(Refusal),
-    /// It names a remote QP that this id is connected to.
-    Stale(Arc<Id>),
-}
-
-impl Fate {
-    pub(crate) fn of(verdict: Verdict) -> Result<(), Self> {
-        match verdict {
-            Verdict::Accepted => Ok(()),
-            Verdict::Duplicate => Err(Self::Duplicate),
-            Verdict::Ignored => Err(Self::Ignored),
-            Verdict::Unknown => Err(Self::Refused(Refusal::Unknown)),
-        }
-    }
-
-    /// Returns the verdict for the trace.
-    pub(crate) fn name(fate: &Result<(), Self>) -> &'static CStr {
-        match fate {
-            Ok(()) => c"accepted",
-            Err(Self::Duplicate) => c"duplicate",
-            Err(Self::Ignored) => c"ignored",
-            Err(Self::Dropped) => c"dropped",
-            Err(Self::Refused(Refusal::Unknown)) => c"unknown",
-            Err(Self::Refused(Refusal::Unsupported)) => c"unsupported",
-            Err(Self::Refused(Refusal::Busy)) => c"busy",
-            Err(Self::Refused(Refusal::Stale) | Self::Stale(_)) => c"stale",
-        }
-    }
-}
-
-impl From<Conflict> for Fate {
-    fn from(conflict: Conflict) -> Self {
-        match conflict {
-            Conflict::Drop => Self::Dropped,
-            Conflict::Stale(id) => Self::Stale(id),
-        }
-    }
-}
 
 impl Receiver for Port {
     fn receive(self: &Arc<Self>, received: Received) {
@@ -113,13 +71,9 @@ impl Receiver for Port {
     }
 }
 
-/// A message that no consumer will see.
-pub(crate) type Leftover = Option<(Received, Fate)>;
-
 fn unclaimed(kind: Kind, received: Received, fate: Fate) -> Leftover {
-    let fate = Err(fate);
-    mad::trace::receive(0, kind, received.mad(), Fate::name(&fate));
-    Some((received, fate.err()?))
+    mad::trace::receive(0, kind, received.mad(), fate.name());
+    Some((received, fate))
 }
 
 impl Port {
@@ -129,7 +83,7 @@ impl Port {
         match self.new_passive_id(message, &received, sender) {
             Ok(id) => {
                 let local_id = id.public.local_id();
-                mad::trace::receive(local_id, kind, received.mad(), Fate::name(&Ok(())));
+                mad::trace::receive(local_id, kind, received.mad(), fate::ACCEPTED);
                 self.inbox.push(self, Job::Announce(id), received);
                 None
             }

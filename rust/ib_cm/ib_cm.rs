@@ -15,9 +15,13 @@
 #![deny(unsafe_code)]
 
 #[forbid(unsafe_code)]
+mod client;
+#[forbid(unsafe_code)]
 mod dispatch;
 #[expect(unsafe_code)]
 mod exports;
+#[forbid(unsafe_code)]
+mod fate;
 #[forbid(unsafe_code)]
 mod id;
 #[forbid(unsafe_code)]
@@ -63,7 +67,7 @@ module! {
 /// The fields are dropped in this order.
 struct IbCm {
     _exports: exports::Published,
-    _client: Registration<port::Ports>,
+    _client: Registration<client::Ports>,
     _manager: Owner,
 }
 
@@ -75,7 +79,7 @@ impl kernel::Module for IbCm {
         };
         let manager = Owner(Manager::new(pacing)?);
         Ok(Self {
-            _client: Registration::new(port::Ports(manager.0.clone()))?,
+            _client: Registration::new(client::Ports(manager.0.clone()))?,
             _exports: exports::Published::new(manager.0.clone()),
             _manager: manager,
         })

@@ -5,6 +5,7 @@
 mod calls;
 mod destroy;
 mod events;
+mod receive;
 mod request;
 
 use base::{
@@ -24,8 +25,7 @@ use cm::{
     time::Millis,
     Attempt,
     Machine,
-    Mad,
-    Message, //
+    Mad, //
 };
 use kernel::{
     alloc::Flags,
@@ -34,24 +34,14 @@ use kernel::{
     sync::Arc,
     workqueue::Work, //
 };
-use mad::{
-    id::{
-        DeviceKey,
-        Handler,
-        PublicId, //
-    },
-    received::Received, //
+use mad::id::{
+    DeviceKey,
+    Handler,
+    PublicId, //
 };
 
 use crate::{
-    dispatch::{
-        Fate,
-        Leftover, //
-    },
-    manager::{
-        Conflict,
-        Manager, //
-    },
+    manager::Manager,
     port::{
         Charge,
         Load, //
@@ -74,6 +64,15 @@ pub(crate) fn now() -> Millis {
     base::time::now_ns().div_ceil(NS_PER_MS)
 }
 
+/// What an id's timer is set to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Alarm {
+    Off,
+    At(Millis),
+    /// It has expired, and may have been armed again since.
+    Unknown,
+}
+
 struct Inner {
     machine: Machine,
     route: Option<Route>,
@@ -83,8 +82,7 @@ struct Inner {
     keys: Keys,
     seat: Option<Seat>,
     charge: Option<Charge>,
-    /// What the timer is set to.
-    wake_at: Option<Millis>,
+    alarm: Alarm,
     events: Queue,
     /// How many more consumers than one have this listener.
     sharers: u32,
@@ -125,7 +123,7 @@ impl Id {
             keys: [None; 2],
             seat: None,
             charge: None,
-            wake_at: None,
+            alarm: Alarm::Off,
             events: Queue::default(),
             sharers: 0,
             holds: 0,
@@ -165,12 +163,12 @@ impl Id {
         // What cannot be sent is as good as lost, and repeated in the same way.
         let (freed, _) = self.transmit(inner, now);
 
-        let wake_at = inner.machine.wake_at();
-        if wake_at != inner.wake_at {
-            inner.wake_at = wake_at;
-            match wake_at {
-                Some(time) => Timer::arm(self, time.saturating_mul(NS_PER_MS)),
-                None => self.timer.cancel(),
+        let alarm = inner.machine.wake_at().map_or(Alarm::Off, Alarm::At);
+        if alarm != inner.alarm {
+            inner.alarm = alarm;
+            match alarm {
+                Alarm::At(time) => Timer::arm(self, time.saturating_mul(NS_PER_MS)),
+                Alarm::Off | Alarm::Unknown => self.timer.cancel(),
             }
         }
         if inner.machine.is_closed() {
@@ -231,45 +229,6 @@ impl Id {
     pub(crate) fn review(self: &Arc<Self>) {
         self.step(|_, _| ());
     }
-
-    /// Gives the machine `message`, which was parsed from `received`.
-    pub(crate) fn receive(self: &Arc<Self>, message: &Message, received: Received) -> Leftover {
-        self.step(|inner, now| {
-            let fate = self.judge(inner, now, message, &received);
-            let (id, kind) = (self.public.local_id(), message.kind());
-            mad::trace::receive(id, kind, received.mad(), Fate::name(&fate));
-            match fate {
-                Ok(()) => {
-                    inner.events.push(Queued::Received(received));
-                    None
-                }
-                Err(fate) => Some((received, fate)),
-            }
-        })
-    }
-
-    fn judge(
-        self: &Arc<Self>,
-        inner: &mut Inner,
-        now: Millis,
-        message: &Message,
-        received: &Received,
-    ) -> Result<(), Fate> {
-        if inner.events.is_backed_up() {
-            return Err(Fate::Dropped);
-        }
-        if let Some(keys) = inner.machine.keys_needed(message) {
-            let claimed = self.manager.claim(self, keys, &mut inner.keys);
-            if let Err(Conflict::Stale(_)) = claimed {
-                if let Some(event) = inner.machine.note_stale(message) {
-                    inner.events.push(Queued::Local(event));
-                }
-            }
-            claimed?;
-        }
-        let transaction = received.mad().header().transaction;
-        Fate::of(inner.machine.receive(now, transaction, message))
-    }
 }
 
 impl Inner {
@@ -301,8 +260,7 @@ impl Expire for Id {
 
     fn expired(this: Arc<Self>) {
         this.step(|inner, now| {
-            // The timer may have been armed again since, so it is set or cancelled in any case.
-            inner.wake_at = Some(0);
+            inner.alarm = Alarm::Unknown;
             if let Some(event) = inner.machine.wake(now) {
                 inner.events.push(Queued::Local(event));
             }

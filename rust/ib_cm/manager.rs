@@ -10,7 +10,7 @@ use base::{
     new_irq_lock,
     sync::IrqLock,
     work::{
-        self,
+        Kind,
         OwnedQueue, //
     }, //
 };
@@ -89,7 +89,7 @@ impl Manager {
             tables <- new_irq_lock!(Tables::default(), "ib_cm tables"),
             services_assigned: Atomic::new(0),
             ports <- new_mutex!(KVec::new(), "ib_cm ports"),
-            queue: OwnedQueue::new(c"ib_cm", work::Kind::PerCpu)?,
+            queue: OwnedQueue::new(c"ib_cm", Kind::PerCpu)?,
             pacing,
         });
         Arc::pin_init(init, GFP_KERNEL)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ports that have a CM, from their arrival to their removal.
+//! A port that has a CM: its agent, its windows and its limits.
 
 use base::{
     new_irq_lock,
     sync::IrqLock,
-    work, //
+    work::cancel_sync, //
 };
 use cm::{
     machine::{
@@ -32,19 +32,12 @@ use mad::{
         Destination, //
     },
     counters::{
-        self,
         Counters,
         Group, //
     },
     id::DeviceKey, //
 };
-use rdma::{
-    client::{
-        Client,
-        Slot, //
-    },
-    Device, //
-};
+use rdma::Device;
 
 use crate::{
     inbox::Inbox,
@@ -81,7 +74,7 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    fn new(manager: &Arc<Manager>, port: rdma::Port<'_>) -> Result<Arc<Self>> {
+    pub(crate) fn new(manager: &Arc<Manager>, port: rdma::Port<'_>) -> Result<Arc<Self>> {
         let device = port.device();
         let init = try_pin_init!(Self {
             manager: manager.clone(),
@@ -102,6 +95,27 @@ impl Port {
             lingering: Atomic::new(0),
         });
         Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    /// Starts to receive.
+    pub(crate) fn open(self: &Arc<Self>, port: rdma::Port<'_>) -> Result {
+        let agent = Agent::new(port, self.clone())?;
+        self.agent_number.store(agent.number(), Relaxed);
+        *self.agent.lock() = Some(agent);
+        Ok(())
+    }
+
+    /// Lets go of the device, and of the messages that wait.
+    pub(crate) fn close(&self) {
+        // An id that is destroyed from now on sees this under its lock, and does not linger.
+        self.closing.store(true, Relaxed);
+        for id in self.manager.ids() {
+            id.review();
+        }
+        let agent = self.agent.lock().take();
+        drop(agent);
+        cancel_sync(&self.inbox);
+        self.inbox.discard();
     }
 
     /// Returns the device, unless it has been removed. The caller must be able to sleep.
@@ -188,68 +202,4 @@ impl Drop for Charge {
     fn drop(&mut self) {
         self.0.account(self.1).0.add(-1, Relaxed);
     }
-}
-
-/// Keeps a port in service.
-pub(crate) struct Open {
-    port: Arc<Port>,
-    _files: counters::Registration,
-}
-
-impl Open {
-    fn new(manager: &Arc<Manager>, raw: rdma::Port<'_>) -> Result<Self> {
-        let port = Port::new(manager, raw)?;
-        let _files = counters::Registration::new(raw, port.counters.clone())?;
-        let this = Self { port, _files };
-        let agent = Agent::new(raw, this.port.clone())?;
-        this.port.agent_number.store(agent.number(), Relaxed);
-        *this.port.agent.lock() = Some(agent);
-        manager.ports.lock().push(this.port.clone(), GFP_KERNEL)?;
-        Ok(this)
-    }
-}
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        let port = &self.port;
-        port.manager
-            .ports
-            .lock()
-            .retain(|other| !Arc::ptr_eq(other, port));
-        // An id that is destroyed from now on sees this under its lock, and does not linger.
-        port.closing.store(true, Relaxed);
-        for id in port.manager.ids() {
-            id.review();
-        }
-        let agent = port.agent.lock().take();
-        drop(agent);
-        work::cancel_sync(&port.inbox);
-        port.inbox.discard();
-    }
-}
-
-/// The client of `ib_core`.
-pub(crate) struct Ports(pub(crate) Arc<Manager>);
-
-impl Client for Ports {
-    const NAME: &'static CStr = c"cm";
-    type Data = KBox<KVec<Open>>;
-
-    fn slot() -> &'static Slot<Self> {
-        static SLOT: Slot<Ports> = Slot::new();
-        &SLOT
-    }
-
-    fn add(&self, device: &Device) -> Result<Self::Data> {
-        let mut ports = KBox::new(KVec::new(), GFP_KERNEL)?;
-        for port in device.ports().filter(|port| port.has_ib_cm()) {
-            ports.push(Open::new(&self.0, port)?, GFP_KERNEL)?;
-        }
-        match ports.is_empty() {
-            true => Err(EOPNOTSUPP),
-            false => Ok(ports),
-        }
-    }
-
-    fn remove(&self, _device: &Device, _ports: Self::Data) {}
 }

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What becomes of a received message.
+
+use cm::{
+    lookup::Refusal,
+    machine::Verdict, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use mad::received::Received;
+
+use crate::{
+    id::Id,
+    manager::Conflict, //
+};
+
+/// The trace's verdict on a message that is passed on to a consumer.
+pub(crate) const ACCEPTED: &CStr = c"accepted";
+
+/// A message that no consumer will see.
+pub(crate) type Leftover = Option<(Received, Fate)>;
+
+/// What became of a message that is not passed on to a consumer.
+pub(crate) enum Fate {
+    Duplicate,
+    Ignored,
+    /// There was no room for it. The peer will repeat it.
+    Dropped,
+    Refused(Refusal),
+    /// It names a remote QP that this id is connected to.
+    Stale(Arc<Id>),
+}
+
+impl Fate {
+    pub(crate) fn of(verdict: Verdict) -> Result<(), Self> {
+        match verdict {
+            Verdict::Accepted => Ok(()),
+            Verdict::Duplicate => Err(Self::Duplicate),
+            Verdict::Ignored => Err(Self::Ignored),
+            Verdict::Unknown => Err(Self::Refused(Refusal::Unknown)),
+        }
+    }
+
+    /// Returns the verdict for the trace.
+    pub(crate) fn name(&self) -> &'static CStr {
+        match self {
+            Self::Duplicate => c"duplicate",
+            Self::Ignored => c"ignored",
+            Self::Dropped => c"dropped",
+            Self::Refused(Refusal::Unknown) => c"unknown",
+            Self::Refused(Refusal::Unsupported) => c"unsupported",
+            Self::Refused(Refusal::Busy) => c"busy",
+            Self::Refused(Refusal::Stale) | Self::Stale(_) => c"stale",
+        }
+    }
+}
+
+impl From<Conflict> for Fate {
+    fn from(conflict: Conflict) -> Self {
+        match conflict {
+            Conflict::Drop => Self::Dropped,
+            Conflict::Stale(id) => Self::Stale(id),
+        }
+    }
+}

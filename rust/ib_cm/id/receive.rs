@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What an id makes of the messages for it.
+
+use cm::{
+    time::Millis,
+    Message, //
+};
+use kernel::sync::Arc;
+use mad::received::Received;
+
+use super::{
+    Id,
+    Inner,
+    Queued, //
+};
+use crate::{
+    fate::{
+        self,
+        Fate,
+        Leftover, //
+    },
+    manager::Conflict, //
+};
+
+impl Id {
+    /// Gives the machine `message`, which was parsed from `received`.
+    pub(crate) fn receive(self: &Arc<Self>, message: &Message, received: Received) -> Leftover {
+        self.step(|inner, now| {
+            let fate = self.judge(inner, now, message, &received);
+            let (id, kind) = (self.public.local_id(), message.kind());
+            let verdict = fate.as_ref().err().map_or(fate::ACCEPTED, Fate::name);
+            mad::trace::receive(id, kind, received.mad(), verdict);
+            match fate {
+                Ok(()) => {
+                    inner.events.push(Queued::Received(received));
+                    None
+                }
+                Err(fate) => Some((received, fate)),
+            }
+        })
+    }
+
+    fn judge(
+        self: &Arc<Self>,
+        inner: &mut Inner,
+        now: Millis,
+        message: &Message,
+        received: &Received,
+    ) -> Result<(), Fate> {
+        if inner.events.is_backed_up() {
+            return Err(Fate::Dropped);
+        }
+        if let Some(keys) = inner.machine.keys_needed(message) {
+            let claimed = self.manager.claim(self, keys, &mut inner.keys);
+            if let Err(Conflict::Stale(_)) = claimed {
+                if let Some(event) = inner.machine.note_stale(message) {
+                    inner.events.push(Queued::Local(event));
+                }
+            }
+            claimed?;
+        }
+        let transaction = received.mad().header().transaction;
+        Fate::of(inner.machine.receive(now, transaction, message))
+    }
+}
