@@ -2,8 +2,7 @@
 
 //! Decoding of commands.
 //!
-//! Every command checks in the same order, which programs can see in the errno: the room for the
-//! reply, the command's own fields, the id, and last the state of the id.
+//! Programs can see the order of a command's checks in the errno, so it must not change.
 
 mod address;
 mod connection;

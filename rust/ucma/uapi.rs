@@ -22,6 +22,7 @@ use core::{
 };
 use kernel::{
     prelude::*,
+    transmute,
     uaccess::UserSlice, //
 };
 
@@ -37,6 +38,7 @@ pub unsafe trait Plain: Sized {}
 /// # Invariants
 ///
 /// All bytes of the field are initialised. Unlike a bare `T`, it keeps them when it is moved.
+#[repr(transparent)]
 pub struct Bytes<T: Plain>(MaybeUninit<T>);
 
 impl<T: Plain> Bytes<T> {
@@ -48,7 +50,7 @@ impl<T: Plain> Bytes<T> {
     /// Copies a whole `T` from user space.
     #[inline]
     pub fn read(from: UserPtr) -> Result<Self> {
-        Self::read_prefix(from, size_of::<T>())
+        UserSlice::new(from, size_of::<T>()).reader().read()
     }
 
     /// Copies the first `len` bytes of a `T` from user space. The rest is zero.
@@ -62,9 +64,13 @@ impl<T: Plain> Bytes<T> {
 
     /// Copies the value to user space, cut off after `limit` bytes.
     pub fn write(&self, to: UserPtr, limit: usize) -> Result {
-        let bytes = self.as_bytes();
-        let bytes = bytes.get(..limit).unwrap_or(bytes);
-        UserSlice::new(to, bytes.len()).writer().write_slice(bytes)
+        match self.as_bytes().get(..limit) {
+            Some(bytes) if limit < size_of::<T>() => {
+                UserSlice::new(to, limit).writer().write_slice(bytes)
+            }
+            // A copy of a whole value is spared the hardening checks.
+            _ => UserSlice::new(to, size_of::<T>()).writer().write(self),
+        }
     }
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
@@ -110,6 +116,11 @@ impl<T: Plain> Bytes<T> {
         copy_prefix(field, address.as_bytes());
     }
 }
+
+// SAFETY: Any initialised bytes meet the invariant, and `T` has no interior mutability.
+unsafe impl<T: Plain> transmute::FromBytes for Bytes<T> {}
+// SAFETY: All bytes are initialised by the invariant, and `T` has no interior mutability.
+unsafe impl<T: Plain> transmute::AsBytes for Bytes<T> {}
 
 impl<T: Plain> Clone for Bytes<T> {
     fn clone(&self) -> Self {
