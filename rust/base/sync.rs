@@ -15,9 +15,7 @@ pub use context::{
 pub use lock::{
     BhBackend,
     BhLock,
-    BhLockGuard,
     IrqBackend,
-    IrqLock,
-    IrqLockGuard, //
+    IrqLock, //
 };
 pub use rwlock::RwLock;

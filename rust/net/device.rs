@@ -134,13 +134,6 @@ impl Device {
         unsafe { Self::from_held(bindings::dev_get_by_index(namespace.as_raw(), index)) }
     }
 
-    /// Looks a device up by its name.
-    pub fn by_name(namespace: &Namespace, name: &CStr) -> Option<ARef<Self>> {
-        let name = name.as_char_ptr();
-        // SAFETY: Both arguments are alive, and the lookup returns null or a reference.
-        unsafe { Self::from_held(bindings::dev_get_by_name(namespace.as_raw(), name)) }
-    }
-
     /// The index of the device in its namespace.
     #[inline]
     pub fn index(&self) -> c_int {
@@ -156,11 +149,6 @@ impl Device {
     #[inline]
     pub fn mtu(&self) -> u32 {
         read_once!(self, mtu)
-    }
-
-    /// The kind of link, one of `ARPHRD_*`.
-    pub fn hardware_type(&self) -> u16 {
-        read_once!(self, type_)
     }
 
     /// The link-layer address.

@@ -10,7 +10,10 @@ use kernel::{
 };
 
 use crate::{
-    multicast::Membership,
+    multicast::{
+        Change,
+        Membership, //
+    },
     Device,
     Namespace, //
 };
@@ -28,7 +31,7 @@ impl WeakMembership {
     /// Joins `group` on the device with the index `interface`.
     pub fn join(namespace: &Namespace, interface: c_int, group: Ipv4Addr) -> Result<Self> {
         let device = Device::by_index(namespace, interface).ok_or(ENODEV)?;
-        Membership::change(&device, group.into(), true)?;
+        Membership::change(&device, group.into(), Change::Join)?;
         Ok(Self {
             namespace: namespace.into(),
             interface,
@@ -41,7 +44,7 @@ impl Drop for WeakMembership {
     fn drop(&mut self) {
         if let Some(device) = Device::by_index(&self.namespace, self.interface) {
             // A device that is going has left all of its groups.
-            let _ = Membership::change(&device, self.group.into(), false);
+            let _ = Membership::change(&device, self.group.into(), Change::Leave);
         }
     }
 }

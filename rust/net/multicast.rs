@@ -14,6 +14,12 @@ use kernel::{
 };
 use rdma_bindings as bindings;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    Join,
+    Leave,
+}
+
 /// Makes a device accept a group's packets, and announce that it does, until it is dropped.
 ///
 /// Creating and dropping it sleeps and takes the RTNL lock.
@@ -25,14 +31,14 @@ pub struct Membership {
 impl Membership {
     /// Joins `group` on `device`.
     pub fn join(device: &Device, group: IpAddr) -> Result<Self> {
-        Self::change(device, group, true)?;
+        Self::change(device, group, Change::Join)?;
         Ok(Self {
             device: device.into(),
             group,
         })
     }
 
-    pub(crate) fn change(device: &Device, group: IpAddr, join: bool) -> Result {
+    pub(crate) fn change(device: &Device, group: IpAddr, change: Change) -> Result {
         let rtnl = Rtnl::lock();
         if !rtnl.is_registered(device) {
             return Err(ENODEV);
@@ -47,10 +53,11 @@ impl Membership {
                     if ipv4.is_null() {
                         return Err(ENODEV);
                     }
-                    if join {
-                        bindings::ip_mc_inc_group(ipv4, group);
-                    } else {
-                        bindings::__ip_mc_dec_group(ipv4, group, bindings::GFP_KERNEL);
+                    match change {
+                        Change::Join => bindings::ip_mc_inc_group(ipv4, group),
+                        Change::Leave => {
+                            bindings::__ip_mc_dec_group(ipv4, group, bindings::GFP_KERNEL)
+                        }
                     }
                     bindings::in_dev_put(ipv4);
                 }
@@ -61,10 +68,9 @@ impl Membership {
                 address.in6_u.u6_addr8 = group.octets();
                 // SAFETY: The device and the address are valid.
                 to_result(unsafe {
-                    if join {
-                        bindings::ipv6_join(device.as_raw(), &address)
-                    } else {
-                        bindings::ipv6_leave(device.as_raw(), &address)
+                    match change {
+                        Change::Join => bindings::ipv6_join(device.as_raw(), &address),
+                        Change::Leave => bindings::ipv6_leave(device.as_raw(), &address),
                     }
                 })
             }
@@ -75,6 +81,6 @@ impl Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         // A device that is gone has left all of its groups.
-        let _ = Self::change(&self.device, self.group, false);
+        let _ = Self::change(&self.device, self.group, Change::Leave);
     }
 }

@@ -17,8 +17,6 @@ use crate::Device;
 /// What happened to a device.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Event {
-    /// It appeared in a namespace. Also reported for each existing device on registration.
-    Register,
     /// It leaves its namespace, perhaps for good. Repeated while references remain, and also
     /// reported for each existing device when the [`Registration`] is dropped.
     Unregister,
@@ -28,10 +26,6 @@ pub enum Event {
     Down,
     /// Its carrier or flags changed.
     Change,
-    /// Its MTU changed.
-    ChangeMtu,
-    /// Its link-layer address changed.
-    ChangeAddress,
     /// It is a bond that moved to another member.
     BondFailover,
 }
@@ -39,13 +33,10 @@ pub enum Event {
 impl Event {
     fn from_raw(event: c_ulong) -> Option<Self> {
         Some(match u32::try_from(event).ok()? {
-            bindings::netdev_cmd_NETDEV_REGISTER => Self::Register,
             bindings::netdev_cmd_NETDEV_UNREGISTER => Self::Unregister,
             bindings::netdev_cmd_NETDEV_UP => Self::Up,
             bindings::netdev_cmd_NETDEV_DOWN => Self::Down,
             bindings::netdev_cmd_NETDEV_CHANGE => Self::Change,
-            bindings::netdev_cmd_NETDEV_CHANGEMTU => Self::ChangeMtu,
-            bindings::netdev_cmd_NETDEV_CHANGEADDR => Self::ChangeAddress,
             bindings::netdev_cmd_NETDEV_BONDING_FAILOVER => Self::BondFailover,
             _ => return None,
         })
@@ -92,11 +83,6 @@ impl<T: Handler> Registration<T> {
                 })
             }),
         })
-    }
-
-    /// The handler.
-    pub fn handler(&self) -> &T {
-        &self.handler
     }
 
     /// # Safety

@@ -98,10 +98,10 @@ impl<T> Slot<T> {
 ///
 /// # Invariants
 ///
-/// `slot` points to `client` and is registered with `ib_core`.
+/// `slot` points to `_client` and is registered with `ib_core`.
 pub struct Registration<T: Client> {
     slot: &'static Slot<T>,
-    client: Arc<T>,
+    _client: Arc<T>,
 }
 
 impl<T: Client> Registration<T> {
@@ -131,12 +131,10 @@ impl<T: Client> Registration<T> {
         });
         registered.inspect_err(|_| slot.client.store(ptr::null_mut(), Ordering::Release))?;
         // INVARIANT: Both steps have succeeded.
-        Ok(Self { slot, client })
-    }
-
-    /// Returns the client.
-    pub fn client(&self) -> &T {
-        &self.client
+        Ok(Self {
+            slot,
+            _client: client,
+        })
     }
 
     /// # Safety

@@ -79,14 +79,11 @@ impl CompletionQueue {
             }
             return Err(Overflow);
         }
-        let urgent = solicited || completion.status != Status::Success;
-        if state.notify
-            >= if urgent {
-                Notify::Solicited
-            } else {
-                Notify::Next
-            }
-        {
+        let least = match solicited || completion.status != Status::Success {
+            true => Notify::Solicited,
+            false => Notify::Next,
+        };
+        if state.notify >= least {
             state.notify = Notify::Never;
             drop(state);
             self.events.completed();

@@ -310,7 +310,7 @@ impl Operations<Device> for Qp {
         attributes::describe(&snapshot, report)
     }
 
-    fn destroy(this: &Arc<Self>) -> Result {
+    fn destroy(this: &Arc<Self>) {
         // A program may send and exit without waiting.
         Self::run(this);
         // A QP that still has a route must be there for the device to find.
@@ -320,7 +320,6 @@ impl Operations<Device> for Qp {
         base::work::cancel_sync::<_, FAULT>(this);
         base::work::cancel_sync::<_, WORKER>(this);
         base::work::cancel_sync::<_, SOFTIRQ>(this);
-        Ok(())
     }
 }
 

@@ -9,8 +9,9 @@
 //! 3. `Driver::listeners`
 //! 4. `Endpoint::devices`, or else `Qp::core`. No thread holds the latter for two QPs.
 //! 5. `Window::binding`
-//! 6. `Region::state`, which readers may hold for two regions
-//! 7. the locks of queues, inboxes, tables and event handlers, of which none is held under another
+//! 6. `Region::state` and the lock of its pager, which readers may hold for two regions
+//! 7. the lock of an event handler
+//! 8. the locks of queues, inboxes and tables, of which none is held under another
 //!
 //! Consumers' handlers run under `Qp::core` with interrupts off. A request that is posted with
 //! interrupts off is left to a worker, so nothing that a handler may do takes that lock again.

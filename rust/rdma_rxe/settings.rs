@@ -23,7 +23,8 @@ pub(crate) const LIMITS: Limits = Limits {
     sges: 32,
     srq_sges: 32,
     inline_len: 512,
-    cq_entries: (1 << 15) - 1,
+    // libfabric's reliable datagrams ask for 2^18 by default.
+    cq_entries: (1 << 19) - 1,
     outstanding_reads: 128,
     fast_pages: 512,
     groups: 8192,

@@ -113,7 +113,7 @@ pub trait Host {
     /// The payload of a received [`Run`].
     type Payload;
 
-    /// Sends all of `run`, or nothing.
+    /// Sends all of `run`, or nothing unless its memory goes away meanwhile.
     ///
     /// A packet that the network stack drops counts as sent; see [`crate::Qp::handle_local_drop`].
     /// [`Fault::Denied`] means that the payload cannot be read.
@@ -198,8 +198,8 @@ pub trait Host {
 
     /// Returns the storage for answers to READ, atomic and FLUSH requests.
     ///
-    /// Its length is the QP's `max_dest_rd_atomic`. The host starts it as [`Reply::default`], and
-    /// calls [`crate::Qp::forget_replies`] when it changes the length.
+    /// Its length is at least the QP's `max_dest_rd_atomic`. The host starts it as
+    /// [`Reply::default`], and calls [`crate::Qp::forget_replies`] when it changes the length.
     fn replies(&mut self) -> &mut [Reply];
 
     /// Keeps a copy of `run` under the key `order`, or refuses.

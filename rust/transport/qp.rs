@@ -27,7 +27,7 @@ use wire::{
 /// The least time between two CNPs of a QP.
 const CNP_INTERVAL: u64 = 50_000;
 
-/// The state of a QP. The values are those of `enum ib_qp_state`.
+/// The state of a QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// Does nothing.

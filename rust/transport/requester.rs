@@ -5,6 +5,7 @@
 //! A packet is always derived from a request and a sequence number, so sending one again needs no
 //! state to be restored.
 
+mod header;
 mod pacer;
 mod reads;
 mod recovery;
@@ -33,7 +34,10 @@ use crate::{
 };
 use pacer::Pacer;
 use reads::Reads;
-use recovery::Recovery;
+use recovery::{
+    Held,
+    Recovery, //
+};
 use rtt::Rtt;
 use timer::Timer;
 use window::Window;
@@ -162,7 +166,7 @@ impl Requester {
         cx: &mut Context<'_, H>,
         may_start: bool,
     ) -> Result<(), Failed> {
-        if self.recovery.is_holding() {
+        if self.recovery.held != Held::Nothing {
             self.resume_responses(cx);
         }
         if self

@@ -457,8 +457,9 @@ impl Responder {
         cx: &mut Context<'_, H>,
         failure: Failure,
     ) -> Result<(), Failed> {
-        if cx.settings.is_reliable() {
-            self.answer(cx, Syndrome::Nak(failure.nak), failure.seq);
+        // While the link is busy the NAK waits for the next poll.
+        if cx.settings.is_reliable() && !self.answer(cx, Syndrome::Nak(failure.nak), failure.seq) {
+            return Ok(());
         }
         if let Some(event) = failure.event {
             cx.host.event(event);

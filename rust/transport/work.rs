@@ -119,12 +119,6 @@ impl SendSlot {
         }
     }
 
-    /// Returns the request.
-    #[inline]
-    pub const fn wr(&self) -> &SendWr {
-        &self.wr
-    }
-
     /// Returns the offset and length of the bytes that the packets `from..to` carry.
     #[inline]
     pub(crate) fn bytes(&self, mtu: Mtu, from: Seq, to: Seq) -> (u32, u32) {
@@ -160,33 +154,33 @@ pub enum ReceivedKind {
     Datagram(Qpn),
 }
 
-/// How a work request ended. The values are those of `enum ib_wc_status`.
+/// How a work request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// It succeeded.
-    Success = 0,
+    Success,
     /// The message does not fit its buffers, or is too long for its operation.
-    LocalLength = 1,
+    LocalLength,
     /// The request is malformed, or the QP cannot do it.
-    LocalQpOperation = 2,
+    LocalQpOperation,
     /// A local key, range or access right is wrong.
-    LocalProtection = 4,
+    LocalProtection,
     /// The QP was in error.
-    Flushed = 5,
+    Flushed,
     /// A memory window could not be bound.
-    WindowBind = 6,
+    WindowBind,
     /// The response does not match the request.
-    BadResponse = 7,
+    BadResponse,
     /// The peer's WRITE with immediate data violated an access right.
-    LocalAccess = 8,
+    LocalAccess,
     /// The responder found the request invalid.
-    RemoteInvalidRequest = 9,
+    RemoteInvalidRequest,
     /// A remote key, range or access right is wrong.
-    RemoteAccess = 10,
+    RemoteAccess,
     /// The responder failed.
-    RemoteOperation = 11,
+    RemoteOperation,
     /// The responder did not answer.
-    RetryExceeded = 12,
+    RetryExceeded,
     /// The responder stayed not ready.
-    RnrRetryExceeded = 13,
+    RnrRetryExceeded,
 }

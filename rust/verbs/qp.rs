@@ -134,8 +134,8 @@ pub trait Operations<P: Provider>: Send + Sync + Sized + 'static {
     /// Says what it is doing, for `rdma resource show qp -d`.
     fn describe(&self, report: &mut Report<'_>) -> Result;
 
-    /// Stops it for good, unless something still depends on it.
-    fn destroy(this: &Arc<Self>) -> Result;
+    /// Stops it for good.
+    fn destroy(this: &Arc<Self>);
 }
 
 struct Qp<P: Provider> {
@@ -355,7 +355,7 @@ unsafe extern "C" fn destroy<P: Provider>(
 ) -> c_int {
     // SAFETY: The QP is live, and if this succeeds, it was its last use.
     from_result(|| unsafe {
-        P::Qp::destroy(value::<P>(qp))?;
+        P::Qp::destroy(value::<P>(qp));
         drop(QpObject::<P>::detach(qp));
         Ok(0)
     })

@@ -250,16 +250,13 @@ impl Envelope {
 
     /// Returns what a datagram's receive buffer starts with: its IP header, at the end of 40 bytes.
     pub fn global_route_header(&self, len: usize) -> [u8; IPV6_LEN] {
-        let ip_len = self.addresses.headers_len() - UDP_LEN;
-        let unsummed = self.encode(len, 0, 0);
-        let checksum = !fold(sum(unsummed.bytes.get(..ip_len).unwrap_or_default()));
-        let mut out = [0; IPV6_LEN];
-        for (to, from) in out
-            .iter_mut()
-            .skip(IPV6_LEN - ip_len)
-            .zip(self.encode(len, checksum, 0).bytes)
-        {
-            *to = from;
+        let (mut bytes, mut out) = (self.encode(len, 0, 0).bytes, [0; IPV6_LEN]);
+        match self.addresses {
+            Addresses::V4(..) => {
+                [bytes[10], bytes[11]] = (!fold(sum(&bytes[..IPV4_LEN]))).to_be_bytes();
+                out[IPV6_LEN - IPV4_LEN..].copy_from_slice(&bytes[..IPV4_LEN]);
+            }
+            Addresses::V6(..) => out.copy_from_slice(&bytes[..IPV6_LEN]),
         }
         out
     }

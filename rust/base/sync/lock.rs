@@ -8,7 +8,6 @@ use kernel::{
     sync::lock::{
         spinlock::SpinLockBackend,
         Backend,
-        Guard,
         Lock, //
     }, //
 };
@@ -33,8 +32,6 @@ macro_rules! new_irq_lock {
 
 /// A spinlock that disables bottom halves. It must not be taken with interrupts off.
 pub type BhLock<T> = Lock<T, BhBackend>;
-/// The guard of a [`BhLock`].
-pub type BhLockGuard<'a, T> = Guard<'a, T, BhBackend>;
 
 /// A spinlock that saves and restores the interrupt state, for any context.
 ///
@@ -42,8 +39,6 @@ pub type BhLockGuard<'a, T> = Guard<'a, T, BhBackend>;
 /// [`SpinLockIrq`](kernel::sync::SpinLockIrq), it may be held across a call into C code that
 /// takes such locks in its own way.
 pub type IrqLock<T> = Lock<T, IrqBackend>;
-/// The guard of an [`IrqLock`].
-pub type IrqLockGuard<'a, T> = Guard<'a, T, IrqBackend>;
 
 /// The [`Backend`] of [`BhLock`].
 pub struct BhBackend;

@@ -10,7 +10,10 @@ use super::{
     Qp, //
 };
 use crate::settings;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::{
     QpAttrMask as Mask,
     QpState, //
@@ -35,6 +38,13 @@ use wire::{
 
 /// Retry counts have three bits.
 const MOST_RETRIES: u8 = 7;
+
+// Access rights pass between the engine and the verbs as they are.
+static_assert!(transport::Access::WRITE.0 == verbs::Access::REMOTE_WRITE.0);
+static_assert!(transport::Access::READ.0 == verbs::Access::REMOTE_READ.0);
+static_assert!(transport::Access::ATOMIC.0 == verbs::Access::REMOTE_ATOMIC.0);
+static_assert!(transport::Access::FLUSH_GLOBAL.0 == verbs::Access::FLUSH_GLOBAL.0);
+static_assert!(transport::Access::FLUSH_PERSISTENT.0 == verbs::Access::FLUSH_PERSISTENT.0);
 
 pub(super) fn verbs_state(state: State) -> QpState {
     match state {
@@ -108,6 +118,27 @@ impl Qp {
                 queue.clear();
             }
         }
+    }
+
+    /// Drops the QP's route, and puts it into error unless it is not in use.
+    pub(crate) fn fail(this: &Arc<Self>) {
+        let mut core = this.core.lock();
+        core.parts.link.flow = None;
+        if core.engine.state() != State::Reset {
+            this.set_state(&mut core, State::Error);
+        }
+        drop(core);
+        Self::run(this);
+    }
+
+    /// Makes every later turn do nothing, and drops the route and any pending page fault.
+    pub(super) fn stop(&self) {
+        let mut core = self.core.lock();
+        core.destroyed = true;
+        self.set_state(&mut core, State::Reset);
+        let fetch = core.parts.keys.paging.take_request();
+        drop(core);
+        drop(fetch);
     }
 
     pub(super) fn change_attributes(&self, change: &Modification<'_>) -> Result {

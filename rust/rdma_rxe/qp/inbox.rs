@@ -17,7 +17,10 @@ use kernel::{
 };
 use net::datagram::Datagrams;
 use transport::Run;
-use wire::ip::{Addresses, Envelope};
+use wire::ip::{
+    Addresses,
+    Envelope, //
+};
 
 /// Whoever adds an arrival gives the QP a turn, so few ever wait.
 const FIRST_CAPACITY: usize = 2;

@@ -20,21 +20,22 @@ use wire::{
     Qpn, //
 };
 
-/// The ICRC seeds of the two packet lengths that were seen last.
+/// The ICRC seeds of the latest packet lengths: enough for the first and the other packets of a
+/// WRITE, a SEND and an ACK.
 #[derive(Default)]
-pub(super) struct Seeds([Option<Seed>; 2]);
+pub(super) struct Seeds([Option<Seed>; 4]);
 
 impl Seeds {
     /// Returns the seed for `len`. `envelope` must be that of all earlier calls, but for its id.
     #[inline]
     pub(super) fn get(&mut self, envelope: &Envelope, len: usize) -> Seed {
-        let fits = |seed: &Seed| seed.packet_len() == len;
-        if let Some(seed) = self.0.into_iter().flatten().find(fits) {
-            return seed;
+        let fits = |seed: &&Seed| seed.packet_len() == len;
+        if let Some(seed) = self.0.iter().flatten().find(fits) {
+            return *seed;
         }
         let seed = Seed::new(envelope, len, base::crc32);
-        let [newer, _] = self.0;
-        self.0 = [Some(seed), newer];
+        let [first, second, third, _] = self.0;
+        self.0 = [Some(seed), first, second, third];
         seed
     }
 }
@@ -55,7 +56,7 @@ pub(super) struct Flow {
     pub(super) way: Way,
     pub(super) seeds: Seeds,
     pub(super) flush_icrc: FlushIcrc,
-    /// The longest packet that may share a buffer with others.
+    /// The longest packet that may share a buffer with others: none at zero, any within a device.
     pub(super) batch_len: usize,
 }
 

@@ -2,9 +2,19 @@
 
 //! Page faults, which a turn notices and a worker resolves.
 
-use crate::keys::Claim;
+use super::{
+    Qp,
+    FAULT, //
+};
+use crate::{
+    counter::Counter,
+    keys::Claim, //
+};
 use core::ops::Range;
-use kernel::sync::Arc;
+use kernel::{
+    sync::Arc,
+    workqueue::WorkItem, //
+};
 use verbs::{
     memory::{
         Fault,
@@ -16,7 +26,7 @@ use verbs::{
 
 /// A range of one pager's memory, and the direction of its use.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Target {
+struct Target {
     pager: usize,
     range: Range<u64>,
     write: bool,
@@ -26,7 +36,7 @@ pub(super) struct Target {
 pub(super) struct Request(Arc<Pager>, Target);
 
 impl Request {
-    pub(super) fn fetch(self) -> Result<(), Target> {
+    fn fetch(self) -> Result<(), Target> {
         let Self(pager, target) = self;
         let len = (target.range.end - target.range.start) as u32;
         pager
@@ -35,10 +45,20 @@ impl Request {
     }
 }
 
+#[derive(Default)]
+enum Fetch {
+    #[default]
+    Idle,
+    Wanted(Request),
+    Running,
+}
+
 /// One fault at a time is resolved. Any other comes up again in the turn after that.
 #[derive(Default)]
 pub(crate) struct Paging {
-    wanted: Option<Request>,
+    fetch: Fetch,
+    /// The access that the fetch is for will be repeated.
+    awaited: bool,
     /// What the program has no memory for. The access that asked for it fails when it is repeated.
     failed: Option<Target>,
 }
@@ -64,26 +84,47 @@ impl Paging {
         if self.failed.take_if(covers).is_some() {
             return Fault::Denied;
         }
-        self.wanted
-            .get_or_insert_with(|| Request(pager.clone(), target));
+        if let Fetch::Idle = self.fetch {
+            (self.fetch, self.awaited) = (Fetch::Wanted(Request(pager.clone(), target)), true);
+        }
         Fault::Absent
     }
 
     #[inline]
     pub(super) fn is_wanted(&self) -> bool {
-        self.wanted.is_some()
+        matches!(self.fetch, Fetch::Wanted(_))
     }
 
     pub(super) fn take_request(&mut self) -> Option<Request> {
-        self.wanted.take()
+        match core::mem::replace(&mut self.fetch, Fetch::Running) {
+            Fetch::Wanted(request) => Some(request),
+            other => {
+                self.fetch = other;
+                None
+            }
+        }
     }
 
-    pub(super) fn finish(&mut self, outcome: Result<(), Target>) {
-        self.failed = outcome.err();
+    fn finish(&mut self, outcome: Result<(), Target>) {
+        (self.fetch, self.failed) = (Fetch::Idle, outcome.err().filter(|_| self.awaited));
     }
 
     /// The access will not be repeated, and the program may map the memory before the next.
     pub(super) fn forget_failure(&mut self) {
-        self.failed = None;
+        (self.failed, self.awaited) = (None, false);
+    }
+}
+
+impl WorkItem<FAULT> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let request = this.core.lock().parts.keys.paging.take_request();
+        if let Some(request) = request {
+            this.device.counters.add(Counter::PageFaults, 1);
+            let outcome = request.fetch();
+            this.core.lock().parts.keys.paging.finish(outcome);
+        }
+        Qp::run(&this);
     }
 }

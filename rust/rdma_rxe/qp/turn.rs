@@ -15,7 +15,6 @@ use super::{
     SOFTIRQ,
     WORKER, //
 };
-use crate::counter::Counter;
 use base::{
     sync::{
         may_disable_bh,
@@ -105,27 +104,6 @@ impl Qp {
             true => Self::run(this),
             false => Self::run_later(this),
         }
-    }
-
-    /// Drops the QP's route, and puts it into error unless it is not in use.
-    pub(crate) fn fail(this: &Arc<Self>) {
-        let mut core = this.core.lock();
-        core.parts.link.flow = None;
-        if core.engine.state() != State::Reset {
-            this.set_state(&mut core, State::Error);
-        }
-        drop(core);
-        Self::run(this);
-    }
-
-    /// Makes every later turn do nothing, and lets go of all that the QP holds of others.
-    pub(super) fn stop(&self) {
-        let mut core = self.core.lock();
-        core.destroyed = true;
-        self.set_state(&mut core, State::Reset);
-        let fetch = core.parts.keys.paging.take_request();
-        drop(core);
-        drop(fetch);
     }
 
     /// Takes in what has arrived and sends what is due. Returns the local QP that it sent to.
@@ -224,20 +202,6 @@ impl WorkItem<WORKER> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        Qp::run(&this);
-    }
-}
-
-impl WorkItem<FAULT> for Qp {
-    type Pointer = Arc<Self>;
-
-    fn run(this: Arc<Self>) {
-        let request = this.core.lock().parts.keys.paging.take_request();
-        if let Some(request) = request {
-            this.device.counters.add(Counter::PageFaults, 1);
-            let outcome = request.fetch();
-            this.core.lock().parts.keys.paging.finish(outcome);
-        }
         Qp::run(&this);
     }
 }

@@ -70,6 +70,17 @@ struct Repair {
     time: u64,
 }
 
+/// The responses that the host holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Held {
+    #[default]
+    Nothing,
+    /// They are beyond a gap.
+    Early,
+    /// The first of them is next in line, but waits for a page fault or a poll.
+    Stalled,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Recovery {
     repair: Option<Repair>,
@@ -77,10 +88,7 @@ pub(super) struct Recovery {
     nak: Option<Seq>,
     /// Something has overtaken the response to packet `unacked`.
     overtaken: bool,
-    /// The host holds responses.
-    holding: bool,
-    /// The first of them is not ahead of a gap, but waits for a page fault or a poll.
-    stalled: bool,
+    pub(super) held: Held,
     /// The packets before this are thought to have left the network.
     departed: Seq,
     /// The packets before this were outstanding when the requester last went back.
@@ -105,16 +113,6 @@ impl Recovery {
     #[inline]
     pub(super) fn is_active(&self) -> bool {
         self.repair.is_some() || self.nak.is_some()
-    }
-
-    #[inline]
-    pub(super) fn is_holding(&self) -> bool {
-        self.holding
-    }
-
-    #[inline]
-    pub(super) fn is_stalled(&self) -> bool {
-        self.stalled
     }
 
     /// Whether packet `seq` was asked for before the repair, whose answer must then be behind it.
@@ -156,18 +154,13 @@ impl Recovery {
         self.overtaken |= overtook;
     }
 
-    pub(super) fn note_early_response(&mut self, end: Seq, kept: bool, stalled: bool) {
+    /// Takes note of a response that ends before `end` and could not be placed yet.
+    pub(super) fn note_early_response(&mut self, end: Seq, kept: Option<Held>) {
         self.overtaken = true;
-        if kept {
-            self.note_held(true, stalled);
-            if !stalled {
-                self.departed = self.departed.max(end);
-            }
+        self.held = kept.unwrap_or(self.held);
+        if kept == Some(Held::Early) {
+            self.departed = self.departed.max(end);
         }
-    }
-
-    pub(super) fn note_held(&mut self, holding: bool, stalled: bool) {
-        (self.holding, self.stalled) = (holding, stalled);
     }
 
     fn distrust_peer(&mut self) {
@@ -189,7 +182,7 @@ impl Requester {
         }
 
         let recovery = &self.recovery;
-        if recovery.repair.is_none() && !recovery.stalled && unacked < self.next {
+        if recovery.repair.is_none() && recovery.held != Held::Stalled && unacked < self.next {
             let misses_request = recovery.nak == Some(unacked);
             let misses_response =
                 self.executed > unacked && (recovery.overtaken || unacked >= recovery.rewound);
@@ -397,7 +390,7 @@ impl Requester {
         let Some((_, slot)) = self.find(cx, self.oldest, self.unacked) else {
             return;
         };
-        if self.next == self.unacked || self.recovery.stalled {
+        if self.next == self.unacked || self.recovery.held == Held::Stalled {
             return;
         }
         cx.count(Counter::Probes);

@@ -2,7 +2,10 @@
 
 //! What the requester makes of acknowledgements and responses.
 
-use super::Requester;
+use super::{
+    Held,
+    Requester, //
+};
 use crate::{
     context::Context,
     sequence::{
@@ -88,19 +91,18 @@ impl Requester {
     /// Takes in a READ response or an atomic's result that is not wholly a duplicate.
     fn handle_answer<H: Host>(&mut self, cx: &mut Context<'_, H>, run: &Run<H::Payload>, seq: Seq) {
         self.learn_executed(cx, seq);
-        let stalled = self.recovery.is_stalled();
         if seq <= self.unacked {
             if !self.place(cx, run, seq) {
-                self.hold(cx, run, seq, true);
+                self.hold(cx, run, seq, Held::Stalled);
             }
-        } else if stalled {
-            self.hold(cx, run, seq, true);
+        } else if self.recovery.held == Held::Stalled {
+            self.hold(cx, run, seq, Held::Stalled);
         } else {
             cx.host.count(Counter::OutOfOrder, run.count);
             if self.recovery.is_ahead_of_repair(seq) {
                 self.timer.postpone_probe(cx.now);
             }
-            self.hold(cx, run, seq, false);
+            self.hold(cx, run, seq, Held::Early);
         }
     }
 
@@ -110,16 +112,17 @@ impl Requester {
         cx: &mut Context<'_, H>,
         run: &Run<H::Payload>,
         seq: Seq,
-        stalled: bool,
+        reason: Held,
     ) {
         let end = seq + Seq::from(run.count);
-        let kept = (stalled || cx.settings.config.selective_repeat)
+        let kept = (reason == Held::Stalled || cx.settings.config.selective_repeat)
             && cx.host.hold(Lane::Responses, seq, run);
         if !kept {
             cx.host.count(Counter::DropNotHeld, run.count);
         }
         self.executed = self.executed.max(end);
-        self.recovery.note_early_response(end, kept, stalled);
+        self.recovery
+            .note_early_response(end, kept.then_some(reason));
     }
 
     /// Places held responses while they are next in line.
@@ -127,20 +130,22 @@ impl Requester {
     pub(super) fn resume_responses<H: Host>(&mut self, cx: &mut Context<'_, H>) {
         while let Some(seq) = cx.host.first_held(Lane::Responses) {
             if seq > self.unacked || self.has_failed(self.oldest) {
-                return self.recovery.note_held(true, false);
+                self.recovery.held = Held::Early;
+                return;
             }
             let Some(run) = (cx.budget > 0)
                 .then(|| cx.host.take_held(Lane::Responses))
                 .flatten()
             else {
-                return self.recovery.note_held(true, true);
+                self.recovery.held = Held::Stalled;
+                return;
             };
             if seq + Seq::from(run.count) > self.unacked && !self.place(cx, &run, seq) {
-                return self.hold(cx, &run, seq, true);
+                return self.hold(cx, &run, seq, Held::Stalled);
             }
             cx.spend(run.count);
         }
-        self.recovery.note_held(false, false);
+        self.recovery.held = Held::Nothing;
     }
 
     /// Places a response that includes packet `unacked`. Returns `false` if it has to wait.

@@ -10,7 +10,6 @@ use super::{
 use crate::{
     context::Context,
     sequence::{
-        self,
         span,
         Seq, //
     },
@@ -18,17 +17,12 @@ use crate::{
     Fault,
     Host,
     Run,
-    SendOp,
     SendSlot,
     Source,
     Status, //
 };
 use core::ops::Range;
-use wire::{
-    Op,
-    Position,
-    Psn, //
-};
+use wire::Psn;
 
 /// How many windows may be outstanding while a gap is repaired.
 const WINDOWS_PAST_A_GAP: u32 = 4;
@@ -232,63 +226,11 @@ impl Requester {
         ack_request: bool,
     ) -> Result<(), Wait> {
         let wr = &slot.wr;
-        let position = Position::new(packets.start == slot.first, packets.end == slot.end);
         let (offset, bytes) = slot.bytes(cx.mtu(), packets.start, packets.end);
-        let mut header = cx.settings.header(Op::Cnp, sequence::psn(packets.start));
-        header.ack_request = ack_request;
-        header.solicited = wr.solicited
-            && position.ends()
-            && matches!(
-                wr.op,
-                SendOp::Send(_) | SendOp::Datagram { .. } | SendOp::Write(_, Some(_))
-            );
-        header.op = match wr.op {
-            SendOp::Send(extra) if position.ends() => Op::Send { position, extra },
-            SendOp::Send(_) => Op::Send {
-                position,
-                extra: Default::default(),
-            },
-            SendOp::Datagram {
-                dest,
-                qkey,
-                immediate,
-            } => {
-                header.dest = dest;
-                let own = qkey.is_controlled() || cx.settings.qpn == wire::Qpn::GSI;
-                let qkey = if own { cx.settings.qkey() } else { qkey };
-                Op::Datagram {
-                    qkey,
-                    source: cx.settings.qpn,
-                    immediate,
-                }
-            }
-            SendOp::Write(remote, immediate) => Op::Write {
-                position,
-                target: remote.region(wr.len),
-                immediate: immediate.filter(|_| position.ends()),
-            },
-            // The key means nothing then, and C rxe repeats its answer only if it is zero.
-            SendOp::Read(remote) if wr.len == 0 => Op::Read(wire::Region {
-                key: wire::Key(0),
-                ..remote.region(0)
-            }),
-            SendOp::Read(remote) => Op::Read(remote.region(wr.len).part(offset, bytes)),
-            SendOp::Atomic(remote, op) => Op::Atomic {
-                key: remote.key,
-                address: remote.address,
-                op,
-            },
-            SendOp::AtomicWrite(remote, value) => Op::AtomicWrite {
-                target: remote.region(8),
-                value,
-            },
-            SendOp::Flush(remote, scope) => Op::Flush {
-                target: remote.region(wr.len),
-                scope,
-            },
-            SendOp::Local { .. } | SendOp::Invalid(_) => return Ok(()),
+        let Some(mut header) = slot.header(cx.settings, &packets, (offset, bytes)) else {
+            return Ok(());
         };
-
+        header.ack_request = ack_request;
         let (count, len) = if wr.op.has_response() {
             (1, 0)
         } else {

@@ -86,7 +86,7 @@ impl<'a> Contents<'a> {
         })
     }
 
-    /// Shows the payload to `visit`, or nothing if any of it cannot be read.
+    /// Shows the payload to `visit`, once all of it is known to be readable.
     #[inline]
     fn read(
         self,
@@ -174,7 +174,10 @@ impl Host<'_, '_, '_> {
             // Requests that wait for a READ may overwrite its data as soon as it has left.
             let is_volatile = matches!(run.payload, Source::Memory { .. })
                 && self.parts.held.first(Lane::Requests).is_some();
-            let loan = contents.lend(keys, device).filter(|_| !is_volatile);
+            let loan = match is_volatile {
+                true => None,
+                false => contents.lend(keys, device),
+            };
             if loan.is_some() || run.len == 0 {
                 self.output.send_direct(flow, run.with_payload(loan));
                 return Ok(());

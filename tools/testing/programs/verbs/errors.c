@@ -82,6 +82,27 @@ CASE(responder_hears_of_a_violation)
 	EQUAL(query(b).qp_state, IBV_QPS_ERR);
 }
 
+/* Within a device, the responses can fill the requester's inbox just before the NAK is due. */
+CASE(violation_behind_reads)
+{
+	PAIR(.depth = 64);
+	struct ibv_sge sge = piece(a, 0, 2048);
+	struct ibv_send_wr list[34];
+
+	for (size_t reads = 14; reads < COUNT(list); reads++) {
+		for (size_t i = 0; i <= reads; i++) {
+			list[i] = request(a, i < reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, &sge);
+			list[i].next = i < reads ? &list[i + 1] : NULL;
+		}
+		list[reads].wr.rdma.rkey ^= 1;
+		OK(post(a, list[0]));
+		for (size_t i = 0; i < reads; i++)
+			EXPECT(a, SUCCESS);
+		EXPECT(a, REM_ACCESS_ERR);
+		join(a, b);
+	}
+}
+
 CASE(right_of_the_qp)
 {
 	PAIR();
