@@ -85,6 +85,8 @@ in_root() {
 	args+=("${IN_ROOT_MOUNTS[@]}")
 	args+=(--setenv PATH "/usr/sbin:/usr/bin:$CACHE/ruff/bin" --setenv HOME /tmp --setenv TMPDIR /tmp)
 	args+=(--setenv LC_ALL C.UTF-8 --setenv RDMA_RUST_CACHE "$CACHE" --setenv RDMA_RUST_IN_ROOT 1)
+	# sudo would drop it.
+	args+=(--setenv SCALE "${SCALE-}")
 	for path in MAKEFLAGS MAKELEVEL MFLAGS RUSTUP_HOME CARGO_HOME RUSTFLAGS PYTHONPATH; do
 		args+=(--unsetenv "$path")
 	done

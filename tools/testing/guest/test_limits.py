@@ -16,13 +16,13 @@ def confined(guest, command, limit="max"):
     guest.write(
         "/tmp/confined",
         f"""
-        mkdir -p /tmp/cgroup && mount -t cgroup2 none /tmp/cgroup && cd /tmp/cgroup
+        cd /sys/fs/cgroup
         echo +memory >cgroup.subtree_control && mkdir $$ && echo {limit} >$$/memory.max
         (echo 0 >$$/cgroup.procs; exec setpriv --bounding-set -all {command})
         cat $$/memory.peak
         """,
     )
-    *lines, peak = guest.run("unshare --mount bash -e /tmp/confined").stdout.splitlines()
+    *lines, peak = guest.run("bash -e /tmp/confined").stdout.splitlines()
     return lines, int(peak)
 
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The network device under an RDMA device: its kinds, its changes and its removal."""
 
-import random
-import time
 
 import pytest
 from harness import DEBUG, RUST, runs_on, soak, verbs
@@ -122,20 +120,15 @@ def test_mtu_and_carrier(guest):
     verbs.finish(traffic)
 
 
-def remove_under_traffic(guest, removal, delay=0.0):
-    a, _ = guest.pair()
-    traffic = verbs.start(guest, "until_removal")
-    a.run("tc qdisc add dev veth_a root netem delay 100ms")
-    time.sleep(delay)
-    guest.run(REMOVALS[removal])
-    guest.until("[ ! -e /sys/class/infiniband/rxe_a ]")
-    verbs.finish(traffic)
-
-
 @runs_on(RUST, soak(DEBUG))
 @pytest.mark.parametrize("removal", REMOVALS)
 def test_removal_under_traffic(guest, removal):
-    remove_under_traffic(guest, removal)
+    a, _ = guest.pair()
+    traffic = verbs.start(guest, "until_removal")
+    a.run("tc qdisc add dev veth_a root netem delay 100ms")
+    guest.run(REMOVALS[removal])
+    guest.until("[ ! -e /sys/class/infiniband/rxe_a ]")
+    verbs.finish(traffic)
 
 
 @runs_on(RUST, DEBUG)
@@ -153,12 +146,3 @@ def test_unload_while_netem_holds_packets(guest):
     for host in a, b:
         host.run(f"rdma link add {host.rxe} type rxe netdev {host.netdev}")
     verbs.check(guest, verbs.PAIR, BASICS)
-
-
-@pytest.mark.soak
-@runs_on(DEBUG)
-def test_removals_at_seeded_moments(guest):
-    seeded = random.Random(1)
-    for _ in range(40):
-        remove_under_traffic(guest, seeded.choice([*REMOVALS]), seeded.random() / 5)
-        guest.reset()

@@ -13,7 +13,6 @@ INVALID_SERVICE, CONSUMER = 8, 28
 ETIMEDOUT = 110
 TRACING = "/sys/kernel/tracing"
 
-on_both_kernels = runs_on(RUST, soak(DEBUG))
 soaked_on_debug = runs_on(RUST, soak(DEBUG))
 
 
@@ -189,7 +188,7 @@ def test_devices_come_and_go_under_a_wildcard_listener(guest, shells):
         client.expect("REJECTED", CONSUMER)
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_removal_under_open_connections(guest, shells):
     a, b = guest.pair()
     client, server = shells(a, b)
@@ -276,7 +275,6 @@ def test_configfs(guest, shells):
     guest.local()
     top = "/sys/kernel/config/rdma_cm"
     port = f"{top}/rxe0/ports/1"
-    guest.run("mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config")
 
     def fails(command, message):
         return message in guest.run(command, check=False).stderr
@@ -388,8 +386,7 @@ def test_different_link_mtus_across_stacks(guests, jumbo):
 
 def test_a_trace_explains_a_refusal(guest, shells, ours):
     a, b = guest.pair()
-    guest.run(f"""mountpoint -q {TRACING} || mount -t tracefs none {TRACING}
-        echo >{TRACING}/trace; echo 1 >{TRACING}/events/rdma_cma/enable""")
+    guest.run(f"echo >{TRACING}/trace; echo 1 >{TRACING}/events/rdma_cma/enable")
     client, server = shells(a, b)
     server.listener("::", PORT, afonly=1)
     refused(client.routed(b.ipv4, PORT), CONSUMER)
@@ -410,7 +407,7 @@ def run_in_kernel(guest, check):
     assert job.status == 0, guest.dmesg()
 
 
-@on_both_kernels
+@soaked_on_debug
 def test_kernel_consumers(guest):
     guest.local()
     guest.load_module("cma_consumer")

@@ -27,7 +27,7 @@ def export(guest, portal_group):
 def use_disk(guest, login, logout):
     """Verifies in the first session, and reads in each later one what the last has written."""
     login += f"; until [ -b {DISK} ] && dd if={DISK} count=0 2>/dev/null; do sleep 0.05; done"
-    logout += f"; while [ -e {DISK} ]; do sleep 0.05; done"
+    logout += f"; while [ -e {DISK} ] || rdma resource show qp | grep 'type RC'; do sleep 0.1; done"
     write = f"head -c 64K /dev/urandom >/tmp/block; dd if=/tmp/block of={DISK} bs=64K oflag=direct"
     compare = f"dd if={DISK} bs=64K count=1 iflag=direct | cmp - /tmp/block"
 
@@ -36,7 +36,6 @@ def use_disk(guest, login, logout):
     guest.run(f"{write}; {logout}")
     for _ in range(LOGINS - 1):
         guest.run(f"{login}; {compare}; {write}; {logout}")
-    guest.until("! rdma resource show qp | grep 'type RC'")
 
 
 @runs_on(C, RUST)
@@ -91,3 +90,6 @@ def test_iser(guest):
 
     use_disk(guest, f"{node} --login", f"{node} --logout")
     assert guest.counters()["rcvd_bytes"] >= 16 << 20
+    if not guest.is_rust("rdma_rxe"):
+        # ib_isert warns if the answer to a logout is flushed, as it is when C rxe's ACK is late.
+        guest.run("dmesg --clear")

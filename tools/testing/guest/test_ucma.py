@@ -87,12 +87,10 @@ def test_cost_of_an_id_does_not_grow(guest):
 def test_events_are_charged_to_the_cgroup(guest):
     guest.build("ucma")
     peak = guest.run("""
-        mkdir -p /tmp/cgroup
-        unshare --mount sh -ec '
-            mount -t cgroup2 none /tmp/cgroup && cd /tmp/cgroup
-            echo +memory >cgroup.subtree_control && mkdir hoarder
-            sh -ec "echo 0 >hoarder/cgroup.procs; exec ucma hoard"
-            cat hoarder/memory.peak && rmdir hoarder'
+        cd /sys/fs/cgroup
+        echo +memory >cgroup.subtree_control && mkdir hoarder
+        sh -ec "echo 0 >hoarder/cgroup.procs; exec ucma hoard"
+        cat hoarder/memory.peak && rmdir hoarder
     """)
     # 40,960 events of 336 bytes.
     assert int(peak.stdout) > 13_000_000

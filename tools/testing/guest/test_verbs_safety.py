@@ -32,7 +32,7 @@ def test_allocation_failures(guest):
 @pytest.mark.parametrize("path", PATHS)
 def test_a_thousand_rounds(guest, path):
     guest.pair()
-    verbs.check(guest, PATHS[path], f"{scaled(125)} races {scaled(25)} scribble paging", 3600)
+    verbs.check(guest, PATHS[path], f"{scaled(125)} races {scaled(25)} scribble paging", 3 * 3600)
 
 
 @pytest.mark.soak

@@ -9,13 +9,12 @@ from .machine import Machine
 
 LEAK_CHECKED = Machine(kernel="debug", append="kmemleak=on")
 DEBUGFS = "/sys/kernel/debug"
-ENTER_DEBUGFS = f"mountpoint -q {DEBUGFS} || mount -t debugfs none {DEBUGFS}; cd {DEBUGFS}"
 
 
 def allow(guest: Guest) -> None:
     """Lets allocations that may sleep fail too, and none be logged."""
     settings = "{failslab,fail_page_alloc}/{ignore-gfp-wait,verbose} fail_page_alloc/min-order"
-    guest.run(f"{ENTER_DEBUGFS}; echo 0 | tee {settings}")
+    guest.run(f"cd {DEBUGFS}; echo 0 | tee {settings}")
 
 
 @contextmanager
@@ -38,5 +37,5 @@ def check_leaks(guest: Guest) -> None:
     guest.reset()
     guest.run("rmmod rdma_rxe rdma_ucm rdma_cm ib_cm rdma_rust")
     # An object is reported once it is five seconds old and two scans have missed it.
-    guest.run(f"{ENTER_DEBUGFS}; sleep 6; for _ in 1 2 3; do echo scan >kmemleak; done", 600)
+    guest.run(f"cd {DEBUGFS}; sleep 6; for _ in 1 2 3; do echo scan >kmemleak; done", 600)
     assert guest.read(f"{DEBUGFS}/kmemleak") == ""

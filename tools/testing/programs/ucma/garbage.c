@@ -121,6 +121,9 @@ static bool send_one(int fd)
 	for (size_t i = 0; i < 2; i++)
 		if (command.pointers[i] >> 32 == PTR(reply) >> 32)
 			command.pointers[i] = PTR(reply);
+	/* The earlier files hold the healthy connection, whose ids are this program's to move. */
+	if (opcode == RDMA_USER_CM_CMD_MIGRATE_ID && command.words[3] < (uint32_t)fd)
+		command.words[3] = fd;
 	memset(reply + out, UNTOUCHED, ROOM - out);
 	error = send_command(fd, opcode, &command, in, out);
 	/* The answer to a migration is written whatever room it is given, as in C. */
