@@ -86,6 +86,12 @@ impl Rtt {
         self.latest.saturating_sub(self.min)
     }
 
+    /// Returns the part of that wait that is no jitter, such as a busy peer's scheduling adds.
+    pub(super) fn standing_queue(&self) -> u64 {
+        let least_likely = self.smoothed.saturating_sub(2 * self.deviation);
+        self.latest.min(least_likely).saturating_sub(self.min)
+    }
+
     /// Returns how long a silence has to last to be worth a probe.
     #[inline]
     pub(super) fn probe_interval(&self) -> u64 {

@@ -5,7 +5,8 @@
 //! The window grows by half each round trip until a queue builds up, and slowly from then on. A
 //! loss takes away only the part of the window that sits in queues, at most 30%. So random loss on
 //! an idle path costs nothing, and on a full one the QP backs off as TCP does. Queues too short to
-//! be measured give themselves away by losses that come close together.
+//! be measured give themselves away by losses that come close together. Jitter is no queue, and a
+//! window of moderate size is what rides it out.
 
 use super::rtt::Rtt;
 use crate::{
@@ -23,6 +24,8 @@ const MIN: u32 = 4;
 const GROWTH_QUEUEING: u64 = 4_000_000;
 /// Queueing below this is noise, and leaves a loss unexplained.
 const NOISE: u64 = 500_000;
+/// A wait that comes and goes, as a busy peer's does, cuts the window no further than this.
+const JITTER_ROOM: u32 = 64;
 /// Losses that are on average fewer packets apart than this mean congestion.
 const DENSE: u32 = 12;
 /// The most that one distance between losses weighs in that average.
@@ -107,9 +110,12 @@ impl Window {
         if self.loss_spacing < DENSE {
             return self.note_congestion(outstanding);
         }
-        let queueing = rtt.queueing().saturating_sub(NOISE);
-        let queued = (u64::from(self.size) * queueing).checked_div(rtt.min() + rtt.queueing());
-        self.cut(queued.unwrap_or(0) as u32, outstanding)
+        let share = |queueing: u64| {
+            let queued = u64::from(self.size) * queueing.saturating_sub(NOISE);
+            queued.checked_div(rtt.min() + rtt.queueing()).unwrap_or(0) as u32
+        };
+        let excess = share(rtt.queueing()).min(self.size.saturating_sub(JITTER_ROOM));
+        self.cut(excess.max(share(rtt.standing_queue())), outstanding)
     }
 
     /// Takes note of a sure sign of congestion. Returns whether the window was cut.

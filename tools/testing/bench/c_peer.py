@@ -77,7 +77,7 @@ ROWS = [
         partial(over, netem, work, direction == "to"),
         Target("<=" if unit in ("s", "ms") else ">=", 1, "c"),
         setting=Setting.LINKED,
-        runs=1,
+        runs=3 if netem == LOSSY else 1,
     )
     for name, unit, netem, work in EXPERIMENTS
     for direction in ("to", "from")

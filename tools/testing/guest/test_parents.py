@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The network device under an RDMA device: its kinds, its changes and its removal."""
 
-
 import pytest
 from harness import DEBUG, RUST, runs_on, soak, verbs
 

@@ -73,7 +73,9 @@ def test_a_qp_outlives_the_namespace_of_its_route(guest):
     """An IPv6 route points into its namespace. A slow consumer holds the device's removal up."""
     a, b = guest.pair()
     data = verbs.start(guest, "until_removal", verbs.devices(a, b, version=6))
-    Consumer(guest).start("set 0 auto=1", "set 1 block_ms=40000", "req 1", "wait 1 for=REP_RECEIVED")
+    Consumer(guest).start(
+        "set 0 auto=1", "set 1 block_ms=40000", "req 1", "wait 1 for=REP_RECEIVED"
+    )
     guest.run(f"{REMOVALS['move']}; ip netns del a; sleep 3; [ -e /sys/class/infiniband/rxe_a ]")
     guest.until("[ ! -e /sys/class/infiniband/rxe_a ]")
     verbs.finish(data)

@@ -3,7 +3,7 @@
 //! One direction of a network, after the model of netem.
 
 use crate::Rng;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 use wire::{
     Header,
     ICRC_LEN, //
@@ -34,6 +34,8 @@ pub struct Path {
     pub delay: u64,
     /// The delay varies by up to this much either way, which reorders frames.
     pub jitter: u64,
+    /// The receiver runs and pauses in turn, each time for up to this long, as on a busy host.
+    pub pauses: u64,
     /// The probability that a frame is lost.
     pub loss: f64,
     /// The probability that a frame is doubled.
@@ -62,6 +64,7 @@ pub struct Link {
     frames: BTreeMap<(u64, u64), (usize, Frame)>,
     serial: u64,
     busy_until: u64,
+    pause: Range<u64>,
 }
 
 impl Link {
@@ -113,10 +116,22 @@ impl Link {
             self.busy_until = self.busy_until.max(now) + duration;
             let delay = (path.delay + rng.below(2 * path.jitter + 1)).saturating_sub(path.jitter);
             self.serial += 1;
-            self.frames
-                .insert((self.busy_until + delay, self.serial), (to, frame));
+            let arrival = self.after_pause(rng, self.busy_until + delay);
+            self.frames.insert((arrival, self.serial), (to, frame));
         }
         true
+    }
+
+    /// Returns when the receiver takes a frame that arrives at `time`.
+    fn after_pause(&mut self, rng: &mut Rng, time: u64) -> u64 {
+        while self.path.pauses != 0 && self.pause.end <= time {
+            let start = self.pause.end + rng.below(self.path.pauses);
+            self.pause = start..start + rng.below(self.path.pauses);
+        }
+        match self.pause.contains(&time) {
+            true => self.pause.end,
+            false => time,
+        }
     }
 
     pub(crate) fn next_arrival(&self) -> Option<u64> {

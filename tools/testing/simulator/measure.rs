@@ -10,9 +10,16 @@ use crate::{
     B, //
 };
 use transport::{
+    Config,
     Counter,
     SendWr,
     Status, //
+};
+
+/// The settings that come closest to C rxe.
+pub const LIKE_C: Config = Config {
+    max_window: 128,
+    ..Config::PLAIN
 };
 
 /// The headers and trailer of a middle packet, from Ethernet to the ICRC.

@@ -23,7 +23,8 @@ pub use link::{
 pub use measure::{
     ping_pong,
     stream,
-    Stream, //
+    Stream,
+    LIKE_C, //
 };
 pub use rng::Rng;
 pub use world::{

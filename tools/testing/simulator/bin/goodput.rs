@@ -74,6 +74,29 @@ fn main() {
         1 << 16,
         4,
     );
+    for pauses in [0, 3, 10] {
+        for (name, configs) in [
+            ("ours", [Config::NETWORK; 2]),
+            ("to C", [Config::NETWORK, LIKE_C]),
+            ("C", [LIKE_C; 2]),
+        ] {
+            let path = Path {
+                mbit: 70,
+                pauses: pauses * MS,
+                ..lossy.path
+            };
+            let name = format!("70 Mbit/s, 1%, {pauses} ms pauses, {name}");
+            row(
+                &name,
+                Setup {
+                    configs,
+                    ..on(path)
+                },
+                1 << 16,
+                16,
+            );
+        }
+    }
     let mut shallow = lossy;
     shallow.attributes.max_rd_atomic = 1;
     row("  1%, one READ at a time", shallow, 1 << 16, 16);

@@ -32,6 +32,33 @@ fn random_loss_costs_little() {
 }
 
 #[test]
+fn a_busy_peer_is_not_taken_for_a_full_queue() {
+    let path = Path {
+        mbit: 70,
+        delay: 500 * US,
+        loss: 0.01,
+        pauses: 10 * MS,
+        ..Path::default()
+    };
+    for wr in [write(0, 1 << 16), read(0, 1 << 16)] {
+        let goodput = |configs| {
+            stream(
+                Setup {
+                    configs,
+                    ..on(path)
+                },
+                wr,
+                16,
+                10 * SECOND,
+            )
+            .total()
+        };
+        assert!(goodput([Config::NETWORK; 2]) > 0.65);
+        assert!(goodput([Config::NETWORK, LIKE_C]) > goodput([LIKE_C; 2]));
+    }
+}
+
+#[test]
 fn losses_in_the_first_round_trip_cause_no_stall() {
     let path = Path {
         mbit: 200,
