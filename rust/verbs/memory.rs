@@ -17,6 +17,7 @@ use base::span::{
     SpanMut, //
 };
 use kernel::{
+    page::PAGE_SIZE,
     prelude::*,
     sync::{
         barrier::{
@@ -161,7 +162,8 @@ impl Memory {
                 let start = usize::try_from(offset).map_err(|_| Fault::Denied)?;
                 // SAFETY: The function only inspects the address.
                 let linear = |address| unsafe { bindings::is_linear_address(address) };
-                let valid = linear(start) && linear(start.wrapping_add(len - 1));
+                let last = start.wrapping_add(len - 1);
+                let valid = linear(start) && ((start ^ last) < PAGE_SIZE || linear(last));
                 return valid.then(|| visit(start, len)).ok_or(Fault::Denied);
             }
             Kind::OnDemand(pager) => return pager.walk(offset, len, write, &mut visit),

@@ -13,7 +13,13 @@ use base::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use net::datagram::Datagrams;
 use transport::Run;
@@ -60,6 +66,8 @@ pub(crate) enum Arrival {
 pub(crate) struct Inbox {
     #[pin]
     arrivals: BhLock<Deque<Arrival>>,
+    /// Their number, which can be read without the lock: a turn follows each addition.
+    waiting: Atomic<usize>,
 }
 
 impl Inbox {
@@ -69,6 +77,7 @@ impl Inbox {
                 Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?,
                 "Inbox",
             ),
+            waiting: Atomic::new(0),
         })
     }
 
@@ -77,7 +86,9 @@ impl Inbox {
     pub(crate) fn push(&self, arrival: Arrival) -> Result<(), Counter> {
         let mut arrivals = self.arrivals.lock();
         arrivals.make_room(MOST);
-        arrivals.push(arrival).map_err(|_| Counter::DropBacklog)
+        arrivals.push(arrival).map_err(|_| Counter::DropBacklog)?;
+        self.waiting.store(arrivals.len(), Relaxed);
+        Ok(())
     }
 
     /// Adds one frame, to the newest batch if it continues that. Returns how many arrivals wait.
@@ -97,10 +108,16 @@ impl Inbox {
 
     #[inline]
     pub(super) fn pop(&self) -> Option<Arrival> {
-        self.arrivals.lock().pop()
+        if self.waiting.load(Relaxed) == 0 {
+            return None;
+        }
+        let mut arrivals = self.arrivals.lock();
+        self.waiting
+            .store(arrivals.len().saturating_sub(1), Relaxed);
+        arrivals.pop()
     }
 
     pub(super) fn is_crowded(&self) -> bool {
-        self.arrivals.lock().len() >= CROWDED
+        self.waiting.load(Relaxed) >= CROWDED
     }
 }

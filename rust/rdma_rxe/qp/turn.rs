@@ -118,11 +118,14 @@ impl Qp {
             core.engine.attributes_mut().mtu = engine_mtu(this.device.mtu());
         }
         let mut output = Output::new(&this.device);
-        let mut arrivals = core::iter::from_fn(|| this.inbox.pop()).take(ARRIVALS_PER_TURN);
-        let taken = arrivals
-            .by_ref()
-            .map(|arrival| this.take_in(core, &mut output, now, &arrival))
-            .count();
+        let mut taken = 0;
+        while taken < ARRIVALS_PER_TURN {
+            let Some(arrival) = &this.inbox.pop() else {
+                break;
+            };
+            this.take_in(core, &mut output, now, arrival);
+            taken += 1;
+        }
 
         let budget = (BYTES_PER_TURN / core.engine.attributes().mtu.bytes()).min(PACKETS_PER_TURN);
         let mut host = Host::new(this, &mut core.parts, &mut output);
