@@ -150,7 +150,7 @@ impl Responder {
         if !cx.settings.is_reliable() {
             return self.handle_unreliable(cx, run);
         }
-        self.delay.release();
+        self.delay.note_request();
         let seq = sequence::extend(run.header.psn, self.expected);
         if seq > self.expected {
             self.handle_early(cx, run, seq);

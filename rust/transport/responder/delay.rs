@@ -2,8 +2,8 @@
 
 //! Holding an ACK back until the program answers, so that the two travel together.
 //!
-//! This starts only after many messages in a row were each answered at once. Times are in
-//! nanoseconds.
+//! This starts only after many answers in a row each came at once. A further message ends the wait
+//! too, and one ACK then serves for both. Times are in nanoseconds.
 
 /// An answer within this time counts as one at once.
 const QUICK: u64 = 100_000;
@@ -22,6 +22,8 @@ enum Latest {
     Answered,
     Sent(u64),
     Held(u64),
+    /// It was held when another packet came.
+    Overtaken,
 }
 
 #[derive(Debug, Default)]
@@ -44,15 +46,23 @@ impl AckDelay {
         match self.latest {
             Latest::Held(since) if now.saturating_sub(since) < LONGEST => return true,
             Latest::Held(_) => (self.streak, self.backoff) = (0, MAX_BACKOFF.min(self.backoff + 1)),
-            Latest::Sent(_) => self.streak = 0,
-            Latest::Answered if self.streak >= STREAK << self.backoff => {
+            Latest::Sent(since) if now.saturating_sub(since) > LONGEST => self.streak = 0,
+            Latest::Sent(_) | Latest::Answered if self.streak >= STREAK << self.backoff => {
                 self.latest = Latest::Held(now);
                 return true;
             }
-            Latest::Answered => (),
+            Latest::Sent(_) | Latest::Answered | Latest::Overtaken => (),
         }
         self.latest = Latest::Sent(now);
         false
+    }
+
+    /// Notes that a request has come, which no held ACK outwaits.
+    #[inline]
+    pub(super) fn note_request(&mut self) {
+        if let Latest::Held(_) = self.latest {
+            self.latest = Latest::Overtaken;
+        }
     }
 
     /// Stops holding the ACK, and returns whether it was held.

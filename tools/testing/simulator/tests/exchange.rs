@@ -64,6 +64,15 @@ fn a_second_message_is_acknowledged_at_once() {
 }
 
 #[test]
+fn messages_that_overlap_share_an_ack() {
+    let mut world = holding();
+    let before = world.links[B].captured().len();
+    let held = [(); 4].map(|()| holds_after(&mut world, 0));
+    assert_eq!(held, [false, true, false, true]);
+    assert_eq!(world.links[B].captured().len(), before + 2);
+}
+
+#[test]
 fn a_qp_that_stops_sends_its_ack_first() {
     for state in [State::Error, State::Reset] {
         let mut world = holding();
