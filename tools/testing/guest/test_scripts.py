@@ -131,6 +131,20 @@ def test_make_rust_analyzer():
     assert all(Path(crate["root_module"]).exists() for crate in crates)
 
 
+@pytest.mark.soak
+def test_gdb_stops_in_a_module():
+    script = "testnet local; echo ready; while true; do timeout 2 rping -s -a 10.0.0.1; done"
+    command = TOP / "scripts/vm", "--gdb", "--", "bash", "-c", script
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as guest:
+        try:
+            assert guest.stdout.readline() == b"ready\n"
+            steps = "rbreak ^rdma_cm::exports::rdma_listen", "continue", "backtrace"
+            result = run("scripts/gdb", "-batch", *(f"-ex={step}" for step in steps))
+        finally:
+            guest.terminate()
+    assert re.search(r"^#0 .*rdma_listen .*rdma_cm/exports.rs", result.stdout, re.MULTILINE), result
+
+
 def test_make_demo():
     result = run("make", "demo")
     assert result.returncode == 0, result.stderr
