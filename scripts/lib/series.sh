@@ -78,10 +78,16 @@ series_make() {
 }
 
 # configure OPTION=VALUE...: the debug kernel's options with these changes, as far as they exist.
+# Kconfig is slow, so it runs only if those or the checked-out Kconfig files have changed.
 configure() {
+	local inputs
+	inputs="$* $(GIT_INDEX_FILE=$TREE.index series_git ls-files --stage '*Kconfig*' | digest)"
+	[ "$(cat "$BUILD.configured" 2>/dev/null)" != "$inputs" ] || return 0
+	rm -f "$BUILD.configured"
 	{ cat "$BASE_CONFIG" && printf 'CONFIG_%s\n' "$@"; } |
 		tac | awk -F'[ =]' '!seen[$1 == "#" ? $2 : $1]++' | tac >"$BUILD/.config"
 	series_make -s olddefconfig
+	echo "$inputs" >"$BUILD.configured"
 }
 
 # require OPTION=VALUE...

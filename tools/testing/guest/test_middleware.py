@@ -60,7 +60,9 @@ def test_ucx_with_rdmacm(guest):
     a, b = guest.pair()
     command = "UCX_SOCKADDR_TLS_PRIORITY=rdmacm io_demo -q -p 1337 -d 65536"
     b.serve(f"{settings(guest, 'b')} {command}", cm=1337)
-    client = a.run(f"{settings(guest, 'a')} {command} -o read,write -i 100 {b.ipv4}")
+    command = f"{settings(guest, 'a')} {command} -o read,write -i 100 {b.ipv4}"
+    # On C rxe, UCX can abort as it exits, at an asynchronous event that comes twice.
+    client = a.run(command, check=guest.is_rust("rdma_rxe"))
     assert "Client exit with status 'OK'" in client.output, client
     assert received(a, b) >= 20 << 16
 
