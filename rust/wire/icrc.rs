@@ -67,7 +67,7 @@ fn look_up(table: &[u32; 256], byte: u8) -> u32 {
 #[derive(Clone, Copy, Debug)]
 pub struct Seed {
     state: u32,
-    len: u16,
+    len: u32,
     has_id: bool,
 }
 
@@ -84,7 +84,7 @@ impl Seed {
         };
         Self {
             state: crc32(AFTER_LINK_HEADER, masked.encode(len, !0, !0).as_bytes()),
-            len: len as u16,
+            len: len as u32,
             has_id: matches!(envelope.addresses, Addresses::V4(..)),
         }
     }
@@ -92,7 +92,7 @@ impl Seed {
     /// Returns the length that it is for.
     #[inline]
     pub fn packet_len(&self) -> usize {
-        self.len.into()
+        self.len as usize
     }
 
     /// Returns the state from which to pass over a payload whose [`MASKED_BYTE`] is `masked`.

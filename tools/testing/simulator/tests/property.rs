@@ -60,6 +60,7 @@ fn random_world(rng: &mut Rng, service: Service) -> World {
             limit: rng.pick(&[0, 0, 0, 30]),
             mark_above: rng.pick(&[0, 10]),
             local: rng.chance(0.5),
+            ..Path::default()
         },
         capture: false,
         budget: rng.pick(&[1, 5, 256]),
