@@ -26,8 +26,7 @@ pub mod trace;
 pub use address::{
     Address,
     Family,
-    IbAddress,
-    PortSpace, //
+    IbAddress, //
 };
 pub use event::{
     ConnParam,
@@ -36,9 +35,14 @@ pub use event::{
     EventKind, //
 };
 pub use link::Link;
+pub use rdma::PortSpace;
 pub use record::Record;
 
 use kernel::prelude::*;
+use rdma::c::{
+    bytes,
+    raw_bytes, //
+};
 use rdma_bindings as bindings;
 
 /// Whether the calling task may bind to `port`. The lowest ports need `CAP_NET_BIND_SERVICE`.
@@ -46,26 +50,4 @@ pub fn may_bind(port: u16) -> bool {
     // SAFETY: The function has no requirements.
     let privileged = || unsafe { bindings::capable(bindings::CAP_NET_BIND_SERVICE as c_int) };
     u32::from(port) >= bindings::PROT_SOCK || privileged()
-}
-
-/// Borrows bytes from C, where a null pointer stands for none.
-///
-/// # Safety
-///
-/// Unless it is null, `data` must point to `len` bytes that do not change during `'a`.
-pub unsafe fn bytes<'a>(data: *const c_void, len: impl Into<usize>) -> &'a [u8] {
-    if data.is_null() {
-        return &[];
-    }
-    // SAFETY: The caller vouches for the bytes.
-    unsafe { core::slice::from_raw_parts(data.cast(), len.into()) }
-}
-
-/// The inverse of [`bytes`], for the one-byte lengths of the connection managers.
-fn raw_bytes(data: &[u8]) -> Result<(*const c_void, u8)> {
-    match u8::try_from(data.len()) {
-        Ok(0) => Ok((core::ptr::null(), 0)),
-        Ok(len) => Ok((data.as_ptr().cast(), len)),
-        Err(_) => Err(EINVAL),
-    }
 }

@@ -27,6 +27,9 @@ use rdma::GidType;
 
 use crate::bindings;
 
+/// Stands for the `ports` directory itself. Ports count from one.
+const ALL_PORTS: u32 = 0;
+
 /// The settings of ports, by the name of their device. A missing device gives `ENODEV`.
 pub trait Settings: 'static {
     /// The number of ports. They are numbered from one.
@@ -179,7 +182,7 @@ impl<T: Settings> Tree<T> {
             children: KVec::new(),
         };
         let mut device = KBox::new(device, GFP_KERNEL)?;
-        for port in 0..=T::port_count(name)? {
+        for port in ALL_PORTS..=T::port_count(name)? {
             let child = Child {
                 group: Opaque::zeroed(),
                 device: device.group.get().cast(),
@@ -218,7 +221,7 @@ impl<T: Settings> Tree<T> {
                     &raw const (*types).ports,
                 );
                 bindings::configfs_add_default_group(own, parent);
-                if child.port == 0 {
+                if child.port == ALL_PORTS {
                     parent = own;
                 } else {
                     (*own).cg_item.ci_type = &raw const (*types).port;

@@ -69,7 +69,7 @@ pub struct ConnParam<'a> {
     pub responder_resources: u8,
     /// How many reads and atomics this side may have outstanding.
     pub initiator_depth: u8,
-    /// Nonzero if end-to-end flow control is offered.
+    /// The lowest bit is set if end-to-end flow control is offered.
     pub flow_control: u8,
     /// How often a packet is sent again after a timeout.
     pub retry_count: u8,

@@ -24,7 +24,6 @@ use cm::{
 };
 use kernel::{
     container_of,
-    error::from_result,
     prelude::*,
     sync::{
         Arc,
@@ -39,12 +38,15 @@ use mad::{
     },
     param::{
         self,
-        bytes,
         Connect,
         Resolve, //
     }, //
 };
 use rdma::{
+    c::{
+        bytes,
+        status, //
+    },
     Device,
     QpAttr, //
 };
@@ -110,10 +112,6 @@ unsafe fn share(id: *mut ib_cm_id) -> Arc<Id> {
     // SAFETY: By the contract this is the transparent `public` of an `Id` in an `Arc`, to which
     // the manager holds a reference.
     unsafe { ArcBorrow::from_raw(container_of!(id.cast::<PublicId>(), Id, public)) }.into()
-}
-
-fn status(call: impl FnOnce() -> Result) -> c_int {
-    from_result(|| call().map(|()| 0))
 }
 
 /// Defines the functions, whose bodies are each one unsafe block under the module's contract.

@@ -15,25 +15,13 @@ use cm::{
 };
 use kernel::prelude::*;
 use rdma::{
+    c::bytes,
     GidEntry,
     PathRec,
     QpType, //
 };
 
 use crate::bindings;
-
-/// Borrows optional data from C.
-///
-/// # Safety
-///
-/// `data` must be null, or `len` bytes that do not change during `'a`.
-pub unsafe fn bytes<'a>(data: *const c_void, len: u8) -> &'a [u8] {
-    if data.is_null() {
-        return &[];
-    }
-    // SAFETY: The caller vouches for it.
-    unsafe { core::slice::from_raw_parts(data.cast(), len.into()) }
-}
 
 /// A request for a connection.
 pub struct Connect<'a> {

@@ -129,7 +129,7 @@ impl PathRec {
         "the traffic class" traffic_class, set_traffic_class: u8;
         "the partition key" pkey, set_pkey: u16;
         "the service level" sl, set_sl: u8;
-        "the code of the [`Mtu`](crate::Mtu)" mtu, set_mtu: u8;
+        "the code of the [`Mtu`](crate::Mtu), which need not be a valid one" mtu, set_mtu: u8;
         "the code of the rate" rate, set_rate: u8;
         "the packet lifetime, as x in 4.096 µs × 2^x" packet_life_time, set_packet_life_time: u8;
     }

@@ -6,11 +6,13 @@
 //! struct.
 
 pub mod ah;
+pub mod c;
 pub mod client;
 pub mod device;
 pub mod gid;
 pub mod mtu;
 pub mod path;
+pub mod port_space;
 pub mod qp;
 
 pub use ah::AhAttr;
@@ -28,6 +30,7 @@ pub use path::{
     PathRec,
     PathType, //
 };
+pub use port_space::PortSpace;
 pub use qp::{
     QpAttr,
     QpAttrMask,

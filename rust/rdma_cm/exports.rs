@@ -43,6 +43,10 @@ use kernel::{
 };
 use net::Namespace;
 use rdma::{
+    c::{
+        bytes,
+        status, //
+    },
     PathRec,
     QpState, //
 };
@@ -77,10 +81,6 @@ unsafe fn borrow<'a>(id: *mut rdma_cm_id) -> ArcBorrow<'a, Id> {
 unsafe fn hold(id: *mut rdma_cm_id) -> Arc<Id> {
     // SAFETY: The caller vouches for it.
     unsafe { borrow(id) }.into()
-}
-
-fn status(call: impl FnOnce() -> Result) -> c_int {
-    call().map_or_else(Error::to_errno, |()| 0)
 }
 
 fn create(consumer: Consumer<'_>) -> *mut rdma_cm_id {
@@ -374,7 +374,7 @@ unsafe extern "C" fn rdma_reject(
     reason: u8,
 ) -> c_int {
     // SAFETY: The identifier is valid, and the private data is valid or null.
-    let (id, private_data) = unsafe { (hold(id), cma::bytes(data, len)) };
+    let (id, private_data) = unsafe { (hold(id), bytes(data, len)) };
     status(|| id.reject(RejectReason(reason.into()), private_data))
 }
 

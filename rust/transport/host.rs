@@ -16,6 +16,7 @@ use wire::{
     FlushScope,
     Header,
     Key,
+    Qpn,
     Region, //
 };
 
@@ -52,8 +53,7 @@ impl<P> Run<P> {
 pub enum Source {
     /// There is none. The run is a response or a CNP.
     None,
-    /// The buffers of a send request. Every request packet names its request, even without
-    /// payload, so that the host finds a datagram's destination.
+    /// The buffers of a send request.
     Send {
         /// The request's index.
         index: u32,
@@ -112,6 +112,10 @@ pub enum Event {
 pub trait Host {
     /// The payload of a received [`Run`].
     type Payload;
+
+    /// Makes the destination of the datagram request `index` that of the next [`Host::transmit`],
+    /// or returns the status with which the request fails.
+    fn aim(&mut self, index: u32, dest: Qpn) -> Result<(), Status>;
 
     /// Sends all of `run`, or nothing unless its memory goes away meanwhile.
     ///

@@ -17,10 +17,7 @@ pub use self::{
     query::Quiet, //
 };
 
-use crate::{
-    bindings,
-    uapi::PortSpace, //
-};
+use crate::bindings;
 use core::{
     marker::PhantomData,
     mem,
@@ -39,6 +36,7 @@ use kernel::{
     },
     types::Opaque, //
 };
+use rdma::PortSpace;
 
 /// The consumer's part of an [`Id`].
 ///
@@ -93,12 +91,12 @@ unsafe impl<T: Handler> Sync for Id<T> {}
 impl<T: Handler> Id<T> {
     /// Creates an id in the network namespace of the current task.
     ///
-    /// Only [`PortSpace::InfiniBand`] leaves the type of QP open. The others ignore `qp_type`.
+    /// Only [`PortSpace::Ib`] leaves the type of QP open. The others ignore `qp_type`.
     pub fn create(space: PortSpace, qp_type: u8, handler: impl PinInit<T>) -> Result<Arc<Self>> {
         let qp_type = match space {
             PortSpace::Tcp => bindings::ib_qp_type_IB_QPT_RC,
             PortSpace::Udp | PortSpace::Ipoib => bindings::ib_qp_type_IB_QPT_UD,
-            PortSpace::InfiniBand => qp_type.into(),
+            PortSpace::Ib => qp_type.into(),
         };
         let id = Self::allocate(State::Unborn, qp_type, handler)?;
         let context = Arc::as_ptr(&id).cast_mut().cast();

@@ -308,29 +308,6 @@ numbered! {
 }
 
 numbered! {
-    /// The port spaces.
-    PortSpace {
-        Ipoib = rdma_ucm_port_space_RDMA_PS_IPOIB,
-        InfiniBand = rdma_ucm_port_space_RDMA_PS_IB,
-        Tcp = rdma_ucm_port_space_RDMA_PS_TCP,
-        Udp = rdma_ucm_port_space_RDMA_PS_UDP,
-    }
-}
-
-numbered! {
-    /// The states of a QP.
-    QpState {
-        Reset = ib_qp_state_IB_QPS_RESET,
-        Init = ib_qp_state_IB_QPS_INIT,
-        ReadyToReceive = ib_qp_state_IB_QPS_RTR,
-        ReadyToSend = ib_qp_state_IB_QPS_RTS,
-        SendDrained = ib_qp_state_IB_QPS_SQD,
-        SendError = ib_qp_state_IB_QPS_SQE,
-        Error = ib_qp_state_IB_QPS_ERR,
-    }
-}
-
-numbered! {
     /// The ways to be in a multicast group.
     Membership {
         Full = RDMA_MC_JOIN_FLAG_FULLMEMBER,

@@ -257,6 +257,22 @@ impl FlushScope {
     pub const RANGE: u8 = 0;
     /// Selectivity: the whole memory region.
     pub const WHOLE_REGION: u8 = 1;
+
+    /// Returns whether both fields hold values that the specification defines.
+    pub fn is_defined(self) -> bool {
+        (1..=Self::GLOBAL | Self::PERSISTENT).contains(&self.placement)
+            && self.selectivity <= Self::WHOLE_REGION
+    }
+
+    /// Returns whether the request's range is to be ignored.
+    pub fn is_whole_region(self) -> bool {
+        self.selectivity == Self::WHOLE_REGION
+    }
+
+    /// Returns whether the data must survive a power failure.
+    pub fn is_persistent(self) -> bool {
+        self.placement & Self::PERSISTENT != 0
+    }
 }
 
 /// The acknowledgement header.

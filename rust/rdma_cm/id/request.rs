@@ -162,6 +162,9 @@ impl<'a> Ends<'a> {
     }
 }
 
+/// What a listener that takes any kind of queue pair has for a type: the one numbered zero.
+const ANY_QP_TYPE: QpType = QpType::Smi;
+
 impl ib::Listener for Id {
     fn request(request: &Request<'_>, ticket: &mut Ticket) -> Result {
         admit(request, ticket).inspect_err(|&error| {
@@ -194,8 +197,7 @@ fn admit(request: &Request<'_>, ticket: &mut Ticket) -> Result {
         .ok_or(EINVAL)?;
     listener.trace(Step::Request);
 
-    // A listener of type zero takes any kind of queue pair.
-    if ![Some(request.qp_type), Some(QpType::Smi)].contains(&listener.record.qp_type()) {
+    if ![Some(request.qp_type), Some(ANY_QP_TYPE)].contains(&listener.record.qp_type()) {
         return Err(EINVAL);
     }
     if let Some(detail) = arrival

@@ -42,6 +42,7 @@ use wire::{
     AtomicOp,
     FlushScope,
     Key,
+    Qpn,
     Region, //
 };
 
@@ -67,6 +68,10 @@ impl<'a, 'b> Host<'a, 'b, '_> {
 
 impl<'p> transport::Host for Host<'_, '_, 'p> {
     type Payload = Payload<'p>;
+
+    fn aim(&mut self, index: u32, dest: Qpn) -> Result<(), Status> {
+        self.aim_link(index, dest).ok_or(Status::LocalQpOperation)
+    }
 
     fn transmit(&mut self, run: &Run<Source>) -> Result<(), Fault> {
         self.send(run)

@@ -19,12 +19,10 @@ use crate::{
     }, //
 };
 use kernel::prelude::*;
+use rdma::PortSpace;
 use ucma::{
     misc::OpenFile,
-    uapi::{
-        self,
-        PortSpace, //
-    }, //
+    uapi, //
 };
 
 pub(super) fn create(call: &Call<'_>) -> Result {

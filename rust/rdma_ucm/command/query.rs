@@ -10,6 +10,7 @@ use super::{
 use crate::endpoint::Id;
 use core::mem::offset_of;
 use kernel::prelude::*;
+use rdma::QpState;
 use ucma::{
     id::Quiet,
     reply::{
@@ -23,7 +24,6 @@ use ucma::{
         self,
         Bytes,
         Plain,
-        QpState,
         Subject, //
     }, //
 };

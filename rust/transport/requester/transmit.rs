@@ -17,6 +17,7 @@ use crate::{
     Fault,
     Host,
     Run,
+    SendOp,
     SendSlot,
     Source,
     Status, //
@@ -231,6 +232,11 @@ impl Requester {
             return Ok(());
         };
         header.ack_request = ack_request;
+        if let SendOp::Datagram { dest, .. } = wr.op {
+            cx.host
+                .aim(index, dest)
+                .map_err(|status| self.fail(index, status))?;
+        }
         let (count, len) = if wr.op.has_response() {
             (1, 0)
         } else {

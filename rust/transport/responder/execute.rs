@@ -21,7 +21,6 @@ use crate::{
     MAX_MESSAGE_LEN, //
 };
 use wire::{
-    FlushScope,
     Op,
     Position,
     Region,
@@ -327,9 +326,7 @@ fn carry_out<H: Host>(cx: &mut Context<'_, H>, op: &Op) -> Result<Answer, Reject
             Ok(Answer::Done)
         }
         Op::Flush { target, scope } => {
-            let placements = 1..=FlushScope::GLOBAL | FlushScope::PERSISTENT;
-            ensure(placements.contains(&scope.placement), BAD_OPCODE)?;
-            ensure(scope.selectivity <= FlushScope::WHOLE_REGION, BAD_OPCODE)?;
+            ensure(scope.is_defined(), BAD_OPCODE)?;
             ensure_access(cx, Access::for_flush(scope.placement))?;
             cx.host.flush(target, scope).map_err(Reject::remote)?;
             Ok(Answer::Done)

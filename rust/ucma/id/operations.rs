@@ -15,7 +15,6 @@ use crate::{
         Ece,
         Membership,
         Path,
-        QpState,
         RejectReason,
         ResolveService,
         Terms, //
@@ -27,6 +26,7 @@ use kernel::{
     prelude::*,
     sync::MutexGuard, //
 };
+use rdma::QpState;
 
 /// QP numbers have 24 bits.
 const QP_NUMBER_MASK: u32 = 0xff_ffff;

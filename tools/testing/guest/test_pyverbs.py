@@ -5,10 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import RUST, Machine
+from harness import PACKETS, RUST
 
 HERE = Path(__file__).parent / "pyverbs"
-PACKETS = Machine(append="rdma_rxe.local_shortcut=0")
 
 # It races with its own completions, and fails on the C modules too.
 RACY = {"tests.test_cq.CQTest.test_resize_cq"}

@@ -2,7 +2,7 @@
 """Debian's own SRP and iSER modules, initiator and target, run on the stack."""
 
 import pytest
-from harness import RUST, C, Machine, nvme, runs_on
+from harness import PACKETS, RUST, C, nvme, runs_on
 
 pytestmark = pytest.mark.soak
 
@@ -66,7 +66,7 @@ def test_srp(guest):
 
 
 # iSER cannot choose its source address, so both ends are on one device.
-@runs_on(C, RUST, Machine(append="rdma_rxe.local_shortcut=0"))
+@runs_on(C, RUST, PACKETS)
 def test_iser(guest):
     guest.discard()
     guest.local()

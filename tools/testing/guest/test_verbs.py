@@ -2,9 +2,7 @@
 """The device's features, and its answers to bad input. The cases are in programs/verbs."""
 
 import pytest
-from harness import DEBUG, RUST, Machine, runs_on, soak, verbs
-
-PACKETS = Machine(append="rdma_rxe.local_shortcut=0")
+from harness import DEBUG, PACKETS, RUST, runs_on, soak, verbs
 
 TOPICS = [
     "states",

@@ -4,7 +4,7 @@
 from .channel import CommandError, GuestError, Job
 from .guest import Guest, linked_guests
 from .host import Host
-from .machine import COUNTED, DEBUG, MIXED, MODULES, RUST, TOP, C, Machine
+from .machine import COUNTED, DEBUG, MIXED, MODULES, PACKETS, RUST, TOP, C, Machine
 from .marks import between, runs_on, soak
 from .size import scaled
 
@@ -13,6 +13,7 @@ __all__ = [
     "DEBUG",
     "MIXED",
     "MODULES",
+    "PACKETS",
     "RUST",
     "TOP",
     "C",

@@ -107,10 +107,8 @@ class Consumer:
         return self.play(SETUP.format(**self.devices), *parts)
 
     def counters(self, end: str, group: str) -> dict[str, int]:
-        """The counters that are not zero. Only the first namespace shows them."""
-        folder = f"/sys/class/infiniband/{self.devices[end]}/ports/1/cm_{group}"
-        lines = self.guest.run(f"cd {folder}; grep -H . *").stdout.split()
-        values = {name: int(value) for name, value in (line.split(":") for line in lines)}
+        """The counters that are not zero."""
+        values = self.guest.counters(f"cm_{group}", self.devices[end])
         assert sorted(values) == sorted(MESSAGES)
         return {name: value for name, value in values.items() if value}
 

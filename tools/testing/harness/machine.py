@@ -43,6 +43,8 @@ RUST = Machine()
 C = Machine(stack="c")
 DEBUG = Machine(kernel="debug")
 COUNTED = Machine(clock="count")
+# QPs of one device exchange packets too.
+PACKETS = Machine(append="rdma_rxe.local_shortcut=0")
 # Each Rust module among the three C ones.
 MIXED = tuple(Machine(stack=module) for module in MODULES)
 

@@ -161,6 +161,10 @@ impl Device {
 impl Host for Device {
     type Payload = Vec<u8>;
 
+    fn aim(&mut self, _: u32, _: wire::Qpn) -> Result<(), Status> {
+        Ok(())
+    }
+
     fn transmit(&mut self, run: &Run<Source>) -> Result<(), Fault> {
         assert!(
             run.count == 1 || (run.count > 1 && run.header.op.is_middle()),

@@ -118,6 +118,10 @@ impl Node {
 impl Host for Node {
     type Payload = Pieces;
 
+    fn aim(&mut self, _: u32, _: wire::Qpn) -> Result<(), Status> {
+        Ok(())
+    }
+
     fn transmit(&mut self, run: &Run<Source>) -> Result<(), Fault> {
         let Run {
             header,

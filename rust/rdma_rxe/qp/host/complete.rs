@@ -4,7 +4,6 @@
 
 use super::Host;
 use crate::{
-    ah,
     counter::Counter,
     cq::CompletionQueue,
     payload::Payload, //
@@ -18,7 +17,6 @@ use verbs::{
     Completion,
     Extra,
     Opcode,
-    Operation,
     Sender, //
 };
 use wire::{
@@ -67,13 +65,6 @@ impl Host<'_, '_, '_> {
         }
     }
 
-    /// The engine takes every refusal to transmit for a fault of the buffers.
-    #[cold]
-    fn lacks_address(&self, operation: &Operation) -> bool {
-        matches!(*operation, Operation::Datagram { to, .. }
-            if ah::resolve(&self.qp.device, self.qp.pd, to).is_none())
-    }
-
     #[inline]
     pub(super) fn report_send(&mut self, status: Status) {
         let Some(entry) = self.parts.sends.retire() else {
@@ -83,12 +74,6 @@ impl Host<'_, '_, '_> {
         let visible = status != Status::Success || self.qp.signal_all || entry.flags.signaled();
         self.parts.cork.note_completion(len, visible);
         if visible {
-            let status = match status {
-                Status::LocalProtection if self.lacks_address(&entry.operation) => {
-                    Status::LocalQpOperation
-                }
-                other => other,
-            };
             let completion = Completion {
                 len,
                 ..self.completion(entry.id, entry.operation.opcode(), status)

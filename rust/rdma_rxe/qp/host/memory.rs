@@ -137,7 +137,7 @@ impl Host<'_, '_, '_> {
         scope: FlushScope,
     ) -> Result<(), Fault> {
         // Only the key counts then.
-        if scope.selectivity == FlushScope::WHOLE_REGION {
+        if scope.is_whole_region() {
             let region = self.parts.keys.regions.get(&self.qp.device, target.key.0);
             target.address = region.map_or(target.address, |region| region.address());
             target.len = 0;
@@ -150,15 +150,11 @@ impl Host<'_, '_, '_> {
         self.parts
             .keys
             .enter(&self.qp.device, &claim, |memory, offset| {
-                let (offset, len) = match scope.selectivity {
-                    FlushScope::WHOLE_REGION => (0, memory.size()),
-                    _ => (offset, target.len.into()),
+                let (offset, len) = match scope.is_whole_region() {
+                    true => (0, memory.size()),
+                    false => (offset, target.len.into()),
                 };
-                memory.flush(
-                    offset,
-                    len as usize,
-                    scope.placement & FlushScope::PERSISTENT != 0,
-                )
+                memory.flush(offset, len as usize, scope.is_persistent())
             })
     }
 

@@ -118,29 +118,21 @@ impl<'a> Contents<'a> {
 
 impl Host<'_, '_, '_> {
     /// Points the link at the destination of the datagram `index`.
-    fn aim(&mut self, index: u32, dest: Qpn) -> Result<(), Fault> {
-        let request = self
-            .parts
-            .sends
-            .request(index)
-            .map(|(entry, _)| &entry.operation);
-        let Some(&Operation::Datagram { to, .. }) = request else {
-            return Err(Fault::Denied);
+    pub(super) fn aim_link(&mut self, index: u32, dest: Qpn) -> Option<()> {
+        let Operation::Datagram { to, .. } = self.parts.sends.request(index)?.0.operation else {
+            return None;
         };
-        let address = ah::resolve(&self.qp.device, self.qp.pd, to).ok_or(Fault::Denied)?;
+        let address = ah::resolve(&self.qp.device, self.qp.pd, to)?;
         if !self.parts.link.is_aimed_at(&address, dest) {
             self.output.flush(&mut self.parts.link);
             self.parts
                 .link
                 .aim(&self.qp.device, address, self.qp.qpn(), dest);
         }
-        Ok(())
+        Some(())
     }
 
     pub(super) fn send(&mut self, run: &Run<Source>) -> Result<(), Fault> {
-        if let (Service::Ud, Source::Send { index, .. }) = (self.qp.service, run.payload) {
-            self.aim(index, run.header.dest)?;
-        }
         let (device, pd, keys) = (&*self.qp.device, self.qp.pd, &mut self.parts.keys);
         let Some(flow) = &mut self.parts.link.flow else {
             device.counters.add(Counter::SendErrors, run.count as usize);
