@@ -30,6 +30,7 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rdma_user_cm.h>
 
 /* mad */
 #include <rdma/ib_cm.h>
@@ -40,6 +41,7 @@
 /* cma */
 #include <linux/configfs.h>
 #include <linux/if_arp.h>
+#include <rdma/ib.h>
 #include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
 #include <rdma/rdma_cm_ib.h>
@@ -50,10 +52,8 @@
 #include <linux/idr.h>
 #include <linux/poll.h>
 #include <linux/sysctl.h>
-#include <rdma/ib.h>
 #include <rdma/ib_marshall.h>
 #include <rdma/rdma_netlink.h>
-#include <rdma/rdma_user_cm.h>
 
 /* verbs */
 #include <linux/mmu_notifier.h>
