@@ -90,6 +90,5 @@ def test_iser(guest):
 
     use_disk(guest, f"{node} --login", f"{node} --logout")
     assert guest.counters()["rcvd_bytes"] >= 16 << 20
-    if not guest.is_rust("rdma_rxe"):
-        # ib_isert warns if the answer to a logout is flushed, as it is when C rxe's ACK is late.
-        guest.run("dmesg --clear")
+    # ib_isert warns if the answer to a logout is flushed, as it is when C rxe's ACK is late.
+    guest.forgive_c_rxe()

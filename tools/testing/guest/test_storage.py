@@ -48,6 +48,8 @@ def test_nvme_with_loss(guest):
     guest.drop_arrivals("numgen random mod 100 < 1")
     connected_disk(*ends)
     assert guest.stop_dropping() > 0
+    # Its completer can warn at a resend.
+    guest.forgive_c_rxe()
 
 
 @between((RUST, C))

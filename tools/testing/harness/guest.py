@@ -123,6 +123,11 @@ class Guest(Host):
             start = log.rfind("\n", 0, report.start()) + 1
             raise GuestError(f"the kernel reported a fault:\n{log[start : start + 20000]}")
 
+    def forgive_c_rxe(self) -> None:
+        """Forgets the kernel's reports so far, unless the device is ours."""
+        if not self.is_rust("rdma_rxe"):
+            self.run("dmesg --clear")
+
     def reset(self) -> None:
         """Ends the test's processes and removes its modules and networks."""
         jobs = [job.kill() for job in [*self._channel.jobs.values()]]
