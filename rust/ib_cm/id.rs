@@ -29,10 +29,14 @@ use cm::{
 };
 use kernel::{
     alloc::Flags,
+    impl_has_work,
     new_work,
     prelude::*,
     sync::Arc,
-    workqueue::Work, //
+    workqueue::{
+        Work,
+        WorkItem, //
+    }, //
 };
 use mad::id::{
     DeviceKey,
@@ -58,6 +62,10 @@ use events::{
 };
 
 const NS_PER_MS: u64 = 1_000_000;
+
+/// The ids of the work items. The timer has its own, which no slow handler holds up.
+const EVENTS: u64 = 0;
+const ALARM: u64 = 1;
 
 /// Returns the time for the machines. It is rounded up, so that no wait is cut short.
 pub(crate) fn now() -> Millis {
@@ -101,7 +109,9 @@ pub(crate) struct Id {
     #[pin]
     timer: Timer<Self>,
     #[pin]
-    work: Work<Self>,
+    work: Work<Self, EVENTS>,
+    #[pin]
+    alarm_work: Work<Self, ALARM>,
     /// Signalled when the id is closed and the last hold has gone.
     #[pin]
     released: Completion,
@@ -135,6 +145,7 @@ impl Id {
             inner <- new_irq_lock!(inner, "ib_cm id"),
             timer <- Timer::new(),
             work <- new_work!("ib_cm id"),
+            alarm_work <- new_work!("ib_cm alarm"),
             released <- Completion::new(),
         });
         let this = Arc::pin_init(init, flags)?;
@@ -175,7 +186,7 @@ impl Id {
             self.retire(inner);
         } else if inner.events.is_ready() {
             // Work that is pending already will find the event.
-            let _ = self.manager.queue.enqueue(self.clone());
+            let _ = self.manager.queue.enqueue::<_, EVENTS>(self.clone());
         }
         freed
     }
@@ -258,7 +269,22 @@ impl Expire for Id {
         &self.timer
     }
 
+    /// A resend makes an address handle, for which C rxe takes a lock that is not softirq-safe.
     fn expired(this: Arc<Self>) {
+        // Work that is pending already will look at the clock.
+        let _ = this.manager.queue.enqueue::<_, ALARM>(this.clone());
+    }
+}
+
+impl_has_work! {
+    impl HasWork<Self, EVENTS> for Id { self.work }
+    impl HasWork<Self, ALARM> for Id { self.alarm_work }
+}
+
+impl WorkItem<ALARM> for Id {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
         this.step(|inner, now| {
             inner.alarm = Alarm::Unknown;
             if let Some(event) = inner.machine.wake(now) {

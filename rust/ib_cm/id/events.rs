@@ -8,7 +8,6 @@ use cm::{
     Message, //
 };
 use kernel::{
-    impl_has_work,
     prelude::*,
     sync::{
         aref::ARef,
@@ -27,7 +26,8 @@ use rdma::PathRec;
 
 use super::{
     destroy::Hold,
-    Id, //
+    Id,
+    EVENTS, //
 };
 use crate::{
     path,
@@ -81,11 +81,7 @@ impl Queue {
     }
 }
 
-impl_has_work! {
-    impl HasWork<Self> for Id { self.work }
-}
-
-impl WorkItem for Id {
+impl WorkItem<EVENTS> for Id {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

@@ -4,7 +4,7 @@
 import time
 
 import pytest
-from harness import DEBUG, faults, runs_on, scaled, storm, traffic
+from harness import DEBUG, Machine, faults, runs_on, scaled, soak, storm, traffic
 
 
 def fail_each_allocation(guest, listener):
@@ -23,6 +23,14 @@ def test_allocation_failures_and_garbage(guest):
     guest.local()
     fail_each_allocation(guest, "0.0.0.0")
     send_garbage(guest, 20)
+
+
+@runs_on(soak(Machine(stack="ib_cm", kernel="debug")))
+def test_a_resend_keeps_to_the_locks_of_c_rxe(guest):
+    a, b = guest.pair()
+    b.drop_arrivals("@th,64,8 0x64 numgen inc mod 1000000 0")
+    traffic.rping(a, b)
+    assert b.stop_dropping() == 1
 
 
 @pytest.mark.soak
