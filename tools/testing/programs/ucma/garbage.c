@@ -11,6 +11,8 @@
 
 static uint64_t state;
 static struct id ids[IDS];
+/* Each round has two ports of its own, since its requests may still arrive during the next. */
+static uint16_t port;
 /* It lies before a page that cannot be written. */
 static uint8_t *reply;
 
@@ -24,8 +26,8 @@ static union address some_address(void)
 	static const char *const hosts[] = { LOCAL, LOCAL6, "0.0.0.0", "::", "10.0.0.9", "239.1.0.1" };
 
 	if (!below(6))
-		return infiniband(below(2) ? "::" : LOCAL6, below(2) * (0x13f0000 + 7500));
-	return ip(hosts[below(COUNT(hosts))], below(2) * (7500 + below(2)));
+		return infiniband(below(2) ? "::" : LOCAL6, below(2) * (0x13f0000 + port));
+	return ip(hosts[below(COUNT(hosts))], below(2) * (port + below(2)));
 }
 
 union command {
@@ -147,9 +149,10 @@ CASE(garbage)
 	for (int round = 0; round < rounds; round++) {
 		int fd = open_channel();
 
-		ids[0] = listener(fd, RDMA_PS_TCP, ip("::", 7500), 8);
-		ids[1] = routed(fd, RDMA_PS_TCP, ip(LOCAL, 7500));
-		ids[2] = routed(fd, RDMA_PS_TCP, ip(LOCAL6, 7500));
+		port = 7500 + 2 * (round % 10000);
+		ids[0] = listener(fd, RDMA_PS_TCP, ip("::", port), 8);
+		ids[1] = routed(fd, RDMA_PS_TCP, ip(LOCAL, port));
+		ids[2] = routed(fd, RDMA_PS_TCP, ip(LOCAL6, port));
 		OK(connect_with(ids[2], ""));
 		ids[3] = (struct id){ fd, expect(fd, CONNECT_REQUEST).id };
 		ids[4] = create(fd, (int[]){ RDMA_PS_TCP, RDMA_PS_UDP, RDMA_PS_IB }[below(3)], 1);
