@@ -10,6 +10,7 @@ pub mod crc;
 pub mod id_table;
 pub mod log;
 pub mod random;
+pub mod singleton;
 pub mod span;
 pub mod sync;
 #[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]

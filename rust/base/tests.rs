@@ -6,6 +6,10 @@ use crate::{
     counters::Counters,
     id_table::IdTable,
     log::RateLimit,
+    singleton::{
+        Singleton,
+        Slot, //
+    },
     span::{
         Span,
         SpanMut, //
@@ -263,6 +267,18 @@ mod suite {
         let counters = Counters::<2>::new()?;
         (0..3).for_each(|index| counters.add(index, 5));
         assert_eq!([0, 1, 2].map(|index| counters.sum(index)), [5, 5, 0]);
+        Ok(())
+    }
+
+    #[test]
+    fn singleton_is_found_only_while_it_lives() -> Result {
+        static SLOT: Slot<u32> = Slot::new();
+
+        let first = Singleton::new(&SLOT, Ok(1))?;
+        assert_eq!(Singleton::new(&SLOT, Ok(2)).err(), Some(EBUSY));
+        assert_eq!(SLOT.get().as_deref(), Some(&1));
+        drop(first);
+        assert!(SLOT.get().is_none());
         Ok(())
     }
 

@@ -18,7 +18,6 @@ pub mod lookup;
 pub mod port;
 pub mod record;
 pub mod sa;
-pub mod singleton;
 #[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
 mod tests;
 pub mod trace;

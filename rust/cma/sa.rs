@@ -6,7 +6,13 @@
 
 use core::ptr;
 
-use base::id_table::IdTable;
+use base::{
+    id_table::IdTable,
+    singleton::{
+        Singleton,
+        Slot, //
+    }, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
@@ -21,10 +27,6 @@ use rdma::{
 
 use crate::{
     bindings,
-    singleton::{
-        Singleton,
-        Slot, //
-    },
     IbAddress, //
 };
 

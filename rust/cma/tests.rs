@@ -3,10 +3,6 @@
 //! KUnit tests.
 
 use crate::{
-    singleton::{
-        Singleton,
-        Slot, //
-    },
     Address,
     IbAddress, //
 };
@@ -16,18 +12,6 @@ use rdma::Gid;
 #[kernel::macros::kunit_tests(rdma_rust_cma)]
 mod suite {
     use super::*;
-
-    #[test]
-    fn singleton_is_found_only_while_it_lives() -> Result {
-        static SLOT: Slot<u32> = Slot::new();
-
-        let first = Singleton::new(&SLOT, Ok(1))?;
-        assert_eq!(Singleton::new(&SLOT, Ok(2)).err(), Some(EBUSY));
-        assert_eq!(SLOT.get().as_deref(), Some(&1));
-        drop(first);
-        assert!(SLOT.get().is_none());
-        Ok(())
-    }
 
     #[test]
     fn native_address_survives_its_c_form() {

@@ -2,6 +2,7 @@
 
 //! Follows the devices that come and go, and keeps those of their ports open that have a CM.
 
+use base::singleton::Handle;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -27,7 +28,7 @@ pub(crate) struct Open {
 }
 
 impl Open {
-    fn new(manager: &Arc<Manager>, raw: rdma::Port<'_>) -> Result<Self> {
+    fn new(manager: &Handle<Manager>, raw: rdma::Port<'_>) -> Result<Self> {
         let port = Port::new(manager, raw)?;
         let _files = counters::Registration::new(raw, port.counters.clone())?;
         let this = Self { port, _files };
@@ -49,7 +50,7 @@ impl Drop for Open {
 }
 
 /// The client of `ib_core`.
-pub(crate) struct Ports(pub(crate) Arc<Manager>);
+pub(crate) struct Ports(pub(crate) Handle<Manager>);
 
 impl Client for Ports {
     const NAME: &'static CStr = c"cm";

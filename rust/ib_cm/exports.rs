@@ -10,14 +10,9 @@
 //! - An id comes from this module and has not been destroyed.
 //! - Other pointers are valid for the call, or null where the header makes them optional.
 
-use core::{
-    ptr,
-    sync::atomic::{
-        AtomicPtr,
-        Ordering, //
-    }, //
-};
+use core::ptr;
 
+use base::singleton::Handle;
 use cm::{
     message::Payload,
     Reason, //
@@ -62,27 +57,6 @@ use crate::{
     manager::Manager, //
 };
 
-/// Null, or the manager of the [`Published`] that exists.
-static MANAGER: AtomicPtr<Manager> = AtomicPtr::new(ptr::null_mut());
-
-/// Lets consumers make ids. It is dropped when the module is unloaded, so after all of them.
-pub(crate) struct Published {
-    _manager: Arc<Manager>,
-}
-
-impl Published {
-    pub(crate) fn new(manager: Arc<Manager>) -> Self {
-        MANAGER.store(Arc::as_ptr(&manager).cast_mut(), Ordering::Release);
-        Self { _manager: manager }
-    }
-}
-
-impl Drop for Published {
-    fn drop(&mut self) {
-        MANAGER.store(ptr::null_mut(), Ordering::Release);
-    }
-}
-
 /// Makes an id with `make` and hands it to the consumer. The manager's reference keeps it alive.
 ///
 /// # Safety
@@ -92,17 +66,13 @@ unsafe fn hand_out(
     device: *mut ib_device,
     function: ib_cm_handler,
     context: *mut c_void,
-    make: impl FnOnce(&Arc<Manager>, DeviceKey, Handler) -> Result<Arc<Id>>,
+    make: impl FnOnce(&Handle<Manager>, DeviceKey, Handler) -> Result<Arc<Id>>,
 ) -> *mut ib_cm_id {
-    let manager = MANAGER.load(Ordering::Acquire);
-    if manager.is_null() {
-        return ENODEV.to_ptr();
-    }
-    // SAFETY: The caller's module keeps this one loaded, and so `Published` keeps the manager.
-    let manager = unsafe { ArcBorrow::from_raw(manager) }.into();
     // SAFETY: By the contract the device is registered and the handler takes the events.
     let (device, handler) = unsafe { (Device::from_raw(device), Handler::new(function, context)) };
-    make(&manager, device.into(), handler).map_or_else(Error::to_ptr, |id| id.public.as_raw())
+    Manager::get()
+        .and_then(|manager| make(&manager, device.into(), handler))
+        .map_or_else(Error::to_ptr, |id| id.public.as_raw())
 }
 
 /// # Safety

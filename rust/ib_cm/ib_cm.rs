@@ -39,14 +39,9 @@ mod route;
 #[forbid(unsafe_code)]
 mod window;
 
+use base::singleton::Singleton;
 use cm::Pacing;
-use kernel::{
-    prelude::*,
-    sync::{
-        rcu,
-        Arc, //
-    }, //
-};
+use kernel::prelude::*;
 use rdma::client::Registration;
 
 use manager::Manager;
@@ -66,9 +61,8 @@ module! {
 
 /// The fields are dropped in this order.
 struct IbCm {
-    _exports: exports::Published,
     _client: Registration<client::Ports>,
-    _manager: Owner,
+    _manager: Singleton<Manager>,
 }
 
 impl kernel::Module for IbCm {
@@ -77,22 +71,10 @@ impl kernel::Module for IbCm {
             true => Pacing::Early,
             false => Pacing::Nominal,
         };
-        let manager = Owner(Manager::new(pacing)?);
+        let manager = Manager::start(pacing)?;
         Ok(Self {
-            _client: Registration::new(client::Ports(manager.0.clone()))?,
-            _exports: exports::Published::new(manager.0.clone()),
+            _client: Registration::new(client::Ports(Manager::get()?))?,
             _manager: manager,
         })
-    }
-}
-
-/// The last reference to the manager, which must not be dropped by a timer or its own work.
-struct Owner(Arc<Manager>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // No timer is armed any more, and a grace period outlasts the softirqs that still run one.
-        rcu::synchronize_rcu();
-        self.0.queue.flush();
     }
 }

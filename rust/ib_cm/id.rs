@@ -10,6 +10,7 @@ mod request;
 
 use base::{
     new_irq_lock,
+    singleton::Handle,
     sync::{
         Completion,
         IrqLock, //
@@ -103,7 +104,7 @@ struct Inner {
 #[pin_data]
 pub(crate) struct Id {
     pub(crate) public: PublicId,
-    manager: Arc<Manager>,
+    manager: Handle<Manager>,
     #[pin]
     inner: IrqLock<Inner>,
     #[pin]
@@ -120,7 +121,7 @@ pub(crate) struct Id {
 impl Id {
     /// Creates an idle id, which the manager keeps until it is destroyed.
     pub(crate) fn new(
-        manager: &Arc<Manager>,
+        manager: &Handle<Manager>,
         device: DeviceKey,
         handler: Handler,
         flags: Flags,

@@ -8,6 +8,11 @@ use base::{
         Reservation, //
     },
     new_irq_lock,
+    singleton::{
+        Handle,
+        Singleton,
+        Slot, //
+    },
     sync::IrqLock,
     work::{
         Kind,
@@ -51,6 +56,8 @@ const ASSIGN_SERVICE_ID: u64 = 0x02 << 56;
 /// Set in every communication ID, so that none is zero.
 const ID_MARK: u32 = 1 << 31;
 
+static MANAGER: Slot<Manager> = Slot::new();
+
 /// Why an id cannot have the keys that it needs.
 pub(crate) enum Conflict {
     /// The message is not new, or there is no memory. It is dropped.
@@ -82,7 +89,7 @@ pub(crate) struct Manager {
 }
 
 impl Manager {
-    pub(crate) fn new(pacing: Pacing) -> Result<Arc<Self>> {
+    pub(crate) fn start(pacing: Pacing) -> Result<Singleton<Self>> {
         let init = try_pin_init!(Self {
             ids <- IdTable::new(),
             id_mask: base::random_u32() | ID_MARK,
@@ -92,7 +99,11 @@ impl Manager {
             queue: OwnedQueue::new(c"ib_cm", Kind::PerCpu)?,
             pacing,
         });
-        Arc::pin_init(init, GFP_KERNEL)
+        Singleton::new(&MANAGER, init)
+    }
+
+    pub(crate) fn get() -> Result<Handle<Self>> {
+        MANAGER.get().ok_or(ENODEV)
     }
 
     /// Returns a free communication ID, and its place in the table.

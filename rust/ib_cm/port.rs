@@ -4,6 +4,7 @@
 
 use base::{
     new_irq_lock,
+    singleton::Handle,
     sync::IrqLock,
     work::cancel_sync, //
 };
@@ -54,7 +55,7 @@ const MAX_LINGERING: i32 = 16_384;
 /// A port. Ids may outlive its removal, so only the agent refers to the device.
 #[pin_data]
 pub(crate) struct Port {
-    pub(crate) manager: Arc<Manager>,
+    pub(crate) manager: Handle<Manager>,
     pub(crate) device_key: DeviceKey,
     pub(crate) number: u32,
     pub(crate) is_roce: bool,
@@ -74,7 +75,7 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub(crate) fn new(manager: &Arc<Manager>, port: rdma::Port<'_>) -> Result<Arc<Self>> {
+    pub(crate) fn new(manager: &Handle<Manager>, port: rdma::Port<'_>) -> Result<Arc<Self>> {
         let device = port.device();
         let init = try_pin_init!(Self {
             manager: manager.clone(),

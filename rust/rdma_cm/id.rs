@@ -30,6 +30,7 @@ use core::{
     mem, //
 };
 
+use base::singleton::Handle;
 use cma::{
     lookup::Lookup,
     record::{
@@ -38,7 +39,6 @@ use cma::{
         Status, //
     },
     sa::Query,
-    singleton::Handle,
     trace::{
         self,
         Step, //

@@ -4,17 +4,19 @@
 
 use core::net::IpAddr;
 
-use base::work::{
-    Kind,
-    OwnedQueue, //
-};
-use cma::{
-    sa,
+use base::{
     singleton::{
         Handle,
         Singleton,
         Slot, //
     },
+    work::{
+        Kind,
+        OwnedQueue, //
+    }, //
+};
+use cma::{
+    sa,
     trace, //
 };
 use kernel::{

@@ -4,11 +4,11 @@
 
 use core::net::IpAddr;
 
-use base::sync::IrqLock;
-use cma::{
+use base::{
     singleton::Handle,
-    Link, //
+    sync::IrqLock, //
 };
+use cma::Link;
 use kernel::{
     prelude::*,
     rbtree::{

@@ -4,8 +4,8 @@
 
 use core::ops::RangeInclusive;
 
+use base::singleton::Handle;
 use cma::{
-    singleton::Handle,
     Address,
     Family,
     PortSpace, //

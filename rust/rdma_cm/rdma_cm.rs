@@ -43,7 +43,7 @@ mod registry;
 #[forbid(unsafe_code)]
 mod settings;
 
-use cma::singleton::Singleton;
+use base::singleton::Singleton;
 use kernel::prelude::*;
 
 use manager::{

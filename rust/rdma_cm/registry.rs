@@ -2,7 +2,7 @@
 
 //! All adapters, and the listeners that want to hear on each of them.
 
-use cma::singleton::Handle;
+use base::singleton::Handle;
 use kernel::{
     prelude::*,
     sync::{

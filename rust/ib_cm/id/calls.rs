@@ -2,6 +2,7 @@
 
 //! What consumers ask of an id. Only the calls that take a path, or make an id, may sleep.
 
+use base::singleton::Handle;
 use cm::{
     machine::{
         Invalid,
@@ -66,7 +67,7 @@ impl Id {
 
     /// Returns a listener for `service`, which is shared if there is one with the same handler.
     pub(crate) fn listen_shared(
-        manager: &Arc<Manager>,
+        manager: &Handle<Manager>,
         device: DeviceKey,
         handler: Handler,
         service: u64,

@@ -2,6 +2,7 @@
 
 //! Finding the path to a peer.
 
+use base::singleton::Slot;
 use cma::{
     port,
     sa::{
@@ -9,8 +10,7 @@ use cma::{
         PathUse,
         Quality,
         Service, //
-    },
-    singleton::Slot, //
+    }, //
 };
 use kernel::{
     prelude::*,
