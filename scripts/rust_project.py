@@ -6,25 +6,20 @@ dependencies between a module's crates.
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
 
-TOP = Path(__file__).resolve().parents[1]
+from series import kbuild
+from series.plan import TOP
+
 BINDINGS = "rust/rdma_bindings/bindings_generated.rs"
 KERNEL_CRATES = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
-def kbuild_lists(prefix: str) -> dict[str, list[str]]:
-    text = (TOP / "Kbuild").read_text().replace("\\\n", " ")
-    lines = re.findall(rf"^{prefix}-(\w+)\s*:=(.*)$", text, re.MULTILINE)
-    return {name: words.split() for name, words in lines}
-
-
 def add_crates(crates: list[dict[str, Any]], build: Path) -> None:
-    ours = [name for names in kbuild_lists("crates").values() for name in names]
-    uses = kbuild_lists("uses")
+    ours = [name for names in kbuild.lists("crates").values() for name in names]
+    uses = kbuild.lists("uses")
     names = [crate["display_name"] for crate in crates] + ours
     cfg = [*crates[names.index("kernel")]["cfg"], "MODULE"]
     for name in ours:
