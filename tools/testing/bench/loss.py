@@ -115,7 +115,7 @@ def connect_without_first(message: str, a: Host, b: Host) -> float:
     receiver = b if message in ("req", "rtu") else a
     # A datagram's opcode, and the MAD's attribute after the UDP header, BTH and DETH.
     match = f"@th,64,8 0x64 @th,352,16 {CM_ATTRIBUTES[message]}"
-    receiver.drop_arrivals(f"{match} numgen inc mod 1000000 0")
+    receiver.drop_first_arrival(match)
     b.serve(f"ucmatose -b {b.ipv4} -C 0", cm=traffic.CMATOSE_PORT)
     seconds, _ = timed(a, f"ucmatose -s {b.ipv4} -C 0")
     assert receiver.stop_dropping() == 1

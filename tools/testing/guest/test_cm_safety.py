@@ -28,7 +28,7 @@ def test_allocation_failures_and_garbage(guest):
 @runs_on(soak(Machine(stack="ib_cm", kernel="debug")))
 def test_a_resend_keeps_to_the_locks_of_c_rxe(guest):
     a, b = guest.pair()
-    b.drop_arrivals("@th,64,8 0x64 numgen inc mod 1000000 0")
+    b.drop_first_arrival("@th,64,8 0x64")
     traffic.rping(a, b)
     assert b.stop_dropping() == 1
 

@@ -43,12 +43,6 @@ def check_fields(active, passive):
 
 
 @pytest.fixture
-def cm(guest):
-    guest.pair()
-    return Consumer(guest)
-
-
-@pytest.fixture
 def ours(cm):
     if not cm.guest.is_rust("ib_cm"):
         pytest.skip("the C module differs here")

@@ -5,19 +5,13 @@ import re
 
 import pytest
 from harness import COUNTED, Machine, runs_on, soak
-from harness.cm import CONNECT, Consumer, crowd, drop
+from harness.cm import CONNECT, crowd, drop
 
 DEBUG_COUNTED = Machine(kernel="debug", clock="count")
 NOMINAL = Machine(clock="count", append="ib_cm.early_resend=0")
 
 RESPONSE_TIMEOUT = 20
 MRA_SECONDS = 65.536 + 0.512
-
-
-@pytest.fixture
-def cm(guest):
-    guest.pair()
-    return Consumer(guest)
 
 
 def complaints(guest):

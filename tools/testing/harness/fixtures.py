@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from _pytest.terminal import TerminalReporter
 
+from .cm import Consumer
 from .guest import Guest, linked_guests
 from .machine import RUST, Machine
 
@@ -88,6 +89,13 @@ def guest(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Guest]:
     """A guest without RDMA devices; all-Rust on the stock kernel unless `runs_on` says else."""
     for guests in pool.lend(request.node):
         yield guests[0]
+
+
+@pytest.fixture
+def cm(guest: Guest) -> Consumer:
+    """A kernel consumer of ib_cm, in a guest with two devices."""
+    guest.pair()
+    return Consumer(guest)
 
 
 @pytest.fixture

@@ -87,6 +87,9 @@ class Host:
         chain = f"chain in {{ type filter hook prerouting priority 0; {rule}; }}"
         self.run("nft -f -", input=f"table inet loss {{ {chain}; }}")
 
+    def drop_first_arrival(self, match: str) -> None:
+        self.drop_arrivals(f"{match} numgen inc mod 1000000 0")
+
     def stop_dropping(self) -> int:
         """Ends `drop_arrivals`, and says how many frames it dropped."""
         rules = self.run("nft list table inet loss; nft delete table inet loss").stdout
