@@ -241,6 +241,11 @@ impl Machine {
                 schedule.advance(now);
                 None
             }
+            Wait::Until(end) if now >= *end && self.state == State::DreqCrossed => {
+                self.send_empty_drep();
+                self.enter_timewait(now);
+                None
+            }
             Wait::Until(end) if now >= *end => {
                 let event = (self.state == State::Timewait).then_some(Event::TimewaitOver);
                 self.enter(State::Idle);
@@ -263,12 +268,17 @@ impl Machine {
         Some(Event::Unanswered(kind))
     }
 
-    /// Stops waiting for a DREP. A DREQ that never had its turn still goes out once.
     fn stop_disconnecting(&mut self, now: Millis) {
+        self.stop_repeating_dreq();
+        self.enter_timewait(now);
+    }
+
+    /// A DREQ that never had its turn still goes out once.
+    fn stop_repeating_dreq(&mut self) {
         if matches!(&self.wait, Wait::Reply(schedule) if schedule.due() == Some(Attempt::First)) {
             self.unsent = Some(Attempt::First);
         }
-        self.enter_timewait(now);
+        self.wait = Wait::Nothing;
     }
 
     fn enter(&mut self, state: State) {

@@ -41,6 +41,9 @@ use crate::{
     Reason, //
 };
 
+/// How long crossed DREQs wait for a DREP from the consumer or the peer. ib_srpt sends none.
+const CROSSED_PATIENCE: Millis = 10_000;
+
 impl Machine {
     /// Makes a new machine the passive end for `req`.
     pub fn take_req(&mut self, local: Local, transaction: u64, req: &Req) {
@@ -249,7 +252,10 @@ impl Machine {
         }
         match self.state {
             RepSent | RepAcknowledged | Established => self.enter(DreqReceived),
-            DreqSent => self.enter(DreqCrossed),
+            DreqSent => {
+                self.stop_repeating_dreq();
+                (self.state, self.wait) = (DreqCrossed, Wait::Until(now + CROSSED_PATIENCE));
+            }
             DreqReceived => return Verdict::Duplicate,
             Timewait if self.latest.kind() == Some(Kind::Drep) => {
                 return self.repeat(&[Kind::Drep])

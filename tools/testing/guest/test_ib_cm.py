@@ -279,6 +279,16 @@ def test_crossing_dreqs(ours):
 
 
 @machines
+def test_crossed_dreqs_end_without_the_consumer(ours):
+    """ib_srpt sends no DREP once it has sent a DREQ, and frees a channel only after timewait."""
+    log = ours.start(
+        CONNECT.format(""), drop("b", "dreq"), "dreq 1", "dreq 10", "wait 1 for=TIMEWAIT_EXIT"
+    )
+    assert log.events(1) == ["REP", "DREQ", "TIMEWAIT_EXIT"]
+    assert 10 < log.between((1, "DREQ_RECEIVED"), (1, "TIMEWAIT_EXIT")) < 12
+
+
+@machines
 def test_sidr(cm):
     log = cm.start(f"""
         sidr_req 1 len=217 -> -{EINVAL}

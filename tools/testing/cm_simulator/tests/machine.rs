@@ -5,7 +5,7 @@
 use cm::{
     lookup::{self, Refusal},
     machine::{Event, Lifetimes, Local, Verdict},
-    message::{Mra, Payload, Rej, Rep, Req, SidrRep, SidrReq, Subject, MAD_SIZE},
+    message::{Dreq, Mra, Payload, Rej, Rep, Req, SidrRep, SidrReq, Subject, MAD_SIZE},
     time::Millis,
     Kind, Machine, Mad, Message, Pacing, Reason,
 };
@@ -70,6 +70,34 @@ fn a_message_that_never_has_its_turn_fails_in_time() {
     connect(&mut machine, 16, 20, 15);
     assert_eq!(machine.wake_at(), Some(70_000));
     assert_eq!(machine.wake(70_000), Some(Event::Unanswered(Kind::Req)));
+}
+
+#[test]
+fn a_dreq_that_is_crossed_before_its_turn_goes_out_and_ends_in_timewait() {
+    let mut machine = Machine::new(1, Pacing::Early);
+    connect(&mut machine, 16, 20, 15);
+    let transaction = machine.take_turn(0).unwrap().0.header().transaction;
+    let rep = Message::Rep(Rep {
+        local_id: 2,
+        remote_id: 1,
+        ..Rep::default()
+    });
+    assert_eq!(machine.receive(0, transaction, &rep), Verdict::Accepted);
+    assert!(machine.confirm(&[]).is_ok() && machine.disconnect(0, &[]).is_ok());
+
+    let dreq = Message::Dreq(Dreq {
+        local_id: 2,
+        remote_id: 1,
+        remote_qpn: 0,
+    });
+    assert_eq!(machine.receive(0, 7, &dreq), Verdict::Accepted);
+    let sent = |machine: &mut Machine| machine.poll_send().and_then(|(mad, _)| mad.kind());
+    assert_eq!(sent(&mut machine), Some(Kind::Dreq));
+    assert_eq!(machine.wake_at(), Some(10_000));
+    assert_eq!(machine.wake(10_000), None);
+    assert_eq!(sent(&mut machine), Some(Kind::Drep));
+    let end = machine.wake_at().unwrap();
+    assert_eq!(machine.wake(end), Some(Event::TimewaitOver));
 }
 
 #[test]
