@@ -167,6 +167,16 @@ impl Id {
         result
     }
 
+    /// Like [`Self::step`], but leaves what follows to a worker. That may send other ids' messages,
+    /// which some drivers cannot do in their interrupt handlers.
+    fn step_in_interrupt<R>(self: &Arc<Self>, input: impl FnOnce(&mut Inner) -> R) -> R {
+        let mut inner = self.inner.lock();
+        let result = input(&mut inner);
+        self.public.show(&inner.machine);
+        let _ = self.manager.queue.enqueue::<_, ALARM>(self.clone());
+        result
+    }
+
     /// Brings everything in line with the machine. Returns a window that has ids to serve.
     fn settle(self: &Arc<Self>, inner: &mut Inner, now: Millis) -> Option<Arc<Window>> {
         inner.settle_charge(now);

@@ -197,7 +197,7 @@ impl Id {
 
     /// Notes that data has arrived.
     pub(crate) fn establish(self: &Arc<Self>) -> Result {
-        self.step(|inner, _| {
+        self.step_in_interrupt(|inner| {
             if inner.machine.state() == State::Established {
                 return Err(EISCONN);
             }
