@@ -56,6 +56,8 @@ impl RejectReason {
     pub const CONSUMER: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED);
     /// The path MTU is too large.
     pub const INVALID_MTU: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_INVALID_MTU);
+    /// The peer has another connection or request for the queue pair.
+    pub const STALE: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_STALE_CONN);
 
     /// Names the reason.
     pub fn describe(self) -> &'static CStr {

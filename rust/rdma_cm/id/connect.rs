@@ -2,6 +2,8 @@
 
 //! The first message of a connection.
 
+use core::mem;
+
 use cma::{
     ib::{
         self,
@@ -57,6 +59,8 @@ pub(super) struct SavedRequest {
     param: ConnParam<'static>,
     data: RequestData,
     started_ns: u64,
+    /// The REQ before this one was rejected for its MTU. A late copy of it makes this look stale.
+    has_fallen_back: bool,
 }
 
 impl SavedRequest {
@@ -143,6 +147,7 @@ impl Id {
                 },
                 data,
                 started_ns: base::time::now_ns(),
+                has_fallen_back: false,
             };
             let saved = KBox::new(saved, GFP_KERNEL_ACCOUNT)?;
             self.send_request(state, &channel, &saved, RETRIES)?;
@@ -190,14 +195,17 @@ impl Id {
         reason: ib::RejectReason,
         detail: &[u8],
     ) -> bool {
-        let (Phase::Connection(Some(_)), Some(mut path)) = (&state.phase, state.path()) else {
+        let (Some(mut path), Phase::Connection(Some(saved))) = (state.path(), &mut state.phase)
+        else {
             return false;
         };
-        let Some(smaller) = mtu::fallback(&path, reason, detail) else {
-            return false;
-        };
-        path.set_mtu(smaller as u8);
-        if state.set_path(&path).is_err() {
+        if let Some(smaller) = mtu::fallback(&path, reason, detail) {
+            saved.has_fallen_back = true;
+            path.set_mtu(smaller as u8);
+            if state.set_path(&path).is_err() {
+                return false;
+            }
+        } else if reason != ib::RejectReason::STALE || !mem::take(&mut saved.has_fallen_back) {
             return false;
         }
         // The rejected channel cannot be dropped from within its own callback.
