@@ -52,7 +52,7 @@ add_ports() {
 	qemu+=(-chardev "file,id=console,append=on,path=$(escaped "$run/console")" -serial chardev:console)
 	qemu+=(-device virtio-serial-pci,max_ports=8)
 	for port in stdout stderr status; do
-		qemu+=(-chardev "file,id=$port,path=$(escaped "$run/$port")")
+		qemu+=(-chardev "file,id=$port,append=on,path=$(escaped "$run/$port")")
 		qemu+=(-device "virtserialport,chardev=$port,name=$port")
 	done
 	if [ -n "$interactive" ]; then
@@ -85,6 +85,12 @@ boot_image() {
 	fi
 }
 
+# Prints one of the run's files as it grows, until QEMU ends.
+follow() {
+	tail -c+1 -f -s 0.1 --pid="$qemu_pid" "$run/$1" &
+	readers+=($!)
+}
+
 run_qemu() {
 	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
 	local cmdline="console=ttyS0 panic=-1 oops=panic reboot=triple printk.time=1 printk.devkmsg=on log_buf_len=4M"
@@ -96,14 +102,8 @@ run_qemu() {
 	add_debugger
 	qemu+=(-kernel "$(boot_image)" -initrd "$run/initramfs.cpio" -append "$cmdline$append")
 
-	mkfifo "$run/stdout" "$run/stderr"
-	local readers=() out err
-	cat "$run/stdout" &
-	readers+=($!)
-	cat "$run/stderr" >&2 &
-	readers+=($!)
-	# Held open so that the readers end even if QEMU never starts.
-	exec {out}>"$run/stdout" {err}>"$run/stderr"
+	# Files, because QEMU drops what a full pipe has not taken when the guest powers off.
+	touch "$run/stdout" "$run/stderr"
 
 	# QEMU makes its standard streams non-blocking, so only a shell gets the caller's own.
 	local IN_ROOT_SHARES=("${shares[@]:2}")
@@ -116,12 +116,11 @@ run_qemu() {
 		in_root "${qemu[@]}" <&0 >/dev/null &
 	fi
 	qemu_pid=$!
-	if [ -n "$verbose" ]; then
-		tail -n+1 -f -s 0.1 --pid="$qemu_pid" "$run/console" >&2 &
-		readers+=($!)
-	fi
+	local readers=()
+	follow stdout
+	follow stderr >&2
+	[ -z "$verbose" ] || follow console >&2
 	wait "$qemu_pid" || true
 	qemu_pid=
-	exec {out}>&- {err}>&-
 	wait "${readers[@]}" || true
 }

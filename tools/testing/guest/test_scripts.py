@@ -43,6 +43,14 @@ def test_vm_passes_streams_status_and_options(tmp_path):
     assert result.returncode == 42
 
 
+def test_vm_keeps_its_output_for_a_slow_reader(tmp_path):
+    """Nothing is read until the guest has ended."""
+    log = tmp_path / "console"
+    wait = f"until grep -qs 'Power down' {log}; do sleep 0.2; done"
+    pipeline = f"scripts/vm --stack c --verbose -- seq 100000 2>{log} | {{ {wait}; wc -l; }}"
+    assert run("bash", "-c", pipeline).stdout == "100000\n"
+
+
 def test_vm_skips_idle_time_on_the_counted_clock():
     result = vm("--clock", "count", "--", "bash", "-c", "sleep 60; nproc; cat /proc/uptime")
     cpus, uptime, _ = result.stdout.split()
