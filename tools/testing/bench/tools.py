@@ -15,7 +15,8 @@ QPERF_PORT = 19765
 TIMEOUT = 900
 
 WARM_UP = r"""
-    programs=$(which qperf ib_{send,read,write}_{bw,lat} cmtime rping ucmatose many_qps timeout fio)
+    programs=$(which qperf ib_{send,read,write}_{bw,lat} cmtime rping ucmatose many_qps fio \
+        timeout cut)
     libraries=$(ldd $programs | awk '$3 ~ /^\// { print $3 }' | sort -u)
     cat $programs $libraries /usr/lib/*/libibverbs/*.so /etc/libibverbs.d/* >/dev/null
 """

@@ -38,7 +38,9 @@ def test_ucmatose_and_udaddy(guest):
 def test_rsockets(guest):
     a, b = guest.pair()
     for program in "rstream", "riostream":
-        for output in both_ends(a, b, f"{program} -T v -T b -S 10000 -C 5 -I 4"):
+        # riostream polls the last byte, which C rxe may store first.
+        verify = "-T v" if program == "rstream" or guest.is_rust("rdma_rxe") else ""
+        for output in both_ends(a, b, f"{program} {verify} -T b -S 10000 -C 5 -I 4"):
             # The line of results is missing if the data was wrong.
             assert re.search(r"^custom +9.7k +5 +4 ", output, re.MULTILINE), output
 

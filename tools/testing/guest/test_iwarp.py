@@ -43,17 +43,24 @@ def test_queries(guest, hosts):
 
 
 @everywhere
-def test_removal_under_traffic(hosts):
+def test_removal_under_traffic(guest, hosts):
     a, b = hosts
+    # rping can end on a failed post before it has fetched its event, so an idle end looks for it.
+    guest.build("cm-shell")
+    near, far = Shell(a), Shell(b)
+    far.listener(b.ipv4, 7000)
+    near.routed(b.ipv4, 7000).establish(far)
+
     server = b.serve(f"rping -s -a {b.ipv4} 2>&1", cm=traffic.RPING_PORT)
-    client = a.spawn(f"stdbuf -oL rping -c -a {b.ipv4} -v 2>&1 | sed -un '1p;/EVENT/p'")
+    client = a.spawn(f"stdbuf -oL rping -c -a {b.ipv4} -v | sed -un 1p")
     client.expect("ping data")
     removal = b.spawn("rdma link del siw_b")
     server.expect("cma detected device removal")
     # siw cannot take its verbs objects away from a program.
     server.kill()
+    far.job.kill()
     removal.wait()
-    client.expect("DISCONNECT EVENT")
+    near.expect("DISCONNECTED")
 
 
 def test_a_reject_that_is_not_due(guest, hosts):

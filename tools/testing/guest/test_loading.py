@@ -14,10 +14,10 @@ def test_modules_are_rust(guest):
     assert {name for name in MODULES if f"[{name}]" in symbols} == guest.machine.rust_modules
 
 
-def test_documented_insmod_sequence(guest):
+def test_documented_insmod_sequence(boot):
     page = (TOP / "Documentation/building.rst").read_text()
     commands = re.search(r"^    modprobe -a .*\n(    insmod .*\n)+", page, re.MULTILINE)[0]
-    guest.discard()
+    guest = boot(RUST)
     guest.run(f"{UNLOAD}; modprobe -r iw_cm ib_uverbs ib_core udp_tunnel ip6_udp_tunnel")
     guest.run("cd /lib/modules/*/updates\n" + textwrap.dedent(commands))
     guest.check_stack()

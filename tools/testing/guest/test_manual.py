@@ -15,12 +15,10 @@ def test_first_use(guests):
         assert "state ACTIVE" in end.run(add).stdout
 
     listener = server.serve(rping_server, cm=traffic.RPING_PORT)
-    assert client.run(rping).stdout.count("ping data") == 3
-    listener.wait()
+    assert traffic.finish_rping(client.spawn(rping)).stdout.count("ping data") == 3
+    traffic.finish_rping(listener)
 
-    listener = server.serve(write_server, cm=traffic.PERFTEST_PORT)
-    assert traffic.perftest_results(client.run(write))[:2] == [65536, 100]
-    listener.wait()
+    assert traffic.run_perftest(client, write, server, write_server)[:2] == [65536, 100]
 
     for end in guests:
         end.run(delete)

@@ -71,10 +71,12 @@ def test_bond_fails_over(guest):
         ip link set backup master bond0
         ip link set bond0 up
         ip address add 10.0.0.1/24 dev bond0
+        ip neighbour replace 10.0.0.2 lladdr 02:00:00:00:00:02 dev bond0
         rdma link add rxe_a type rxe netdev bond0
     """)
     b.run("rdma link add rxe_b type rxe netdev veth_b")
     a.until("ip -d link show bond0 | grep 'active_slave veth_a'")
+    guest.until("ip -n wire -brief link show to_a | grep ' UP '")
     traffic = verbs.start(guest, "verified", between(guest, "10.0.0"))
     guest.run("ip -n wire link set to_a down")
     a.until("ip -d link show bond0 | grep 'active_slave backup'")
@@ -143,5 +145,7 @@ def test_unload_while_netem_holds_packets(guest):
     b.run("tc qdisc del dev veth_b root")
     guest.run("modprobe rdma_rxe")
     for host in a, b:
+        # netem has swallowed ARP frames too.
+        host.run(f"ip neighbour flush dev {host.netdev}")
         host.run(f"rdma link add {host.rxe} type rxe netdev {host.netdev}")
     verbs.check(guest, verbs.PAIR, BASICS)

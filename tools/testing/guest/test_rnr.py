@@ -34,6 +34,7 @@ def test_rnr_retries_are_spaced_and_counted(guest):
     )
     tcpdump.expect("listening on")
     status, _ = outcome("never", a, b)
+    tcpdump.expect(r"(?:^\d+\.\d+ IP .*\n){4}")
     lines = tcpdump.kill(signal.SIGINT).wait().stdout.strip().splitlines()
     times = [float(line.split()[0]) for line in lines]
 

@@ -30,8 +30,9 @@ def test_rping_with_jumbo_frames(guest):
 @everywhere
 def test_rping_with_loss(guest):
     a, b = guest.pair(netem="loss 2% seed 1")
-    traffic.rping(a, b, size=1025, count=10)
-    traffic.rping(a, b, size=60000, count=4)
+    # C ib_cm does not repeat the DREQ of a client that has exited.
+    for size, count in (1025, 10), (60000, 4):
+        traffic.rping(a, b, size, count, server_ends=guest.is_rust("ib_cm"))
 
     qdiscs = json.loads(guest.host("wire").run("tc -s -j qdisc show").stdout)
     netems = [qdisc for qdisc in qdiscs if qdisc["kind"] == "netem"]
@@ -41,10 +42,12 @@ def test_rping_with_loss(guest):
 @everywhere
 def test_perftest(guest):
     a, b = guest.pair()
+    # The default ACK timeout gives up after a second, which a stalled processor can outlast.
+    options = "-n 30 -u 18"
     for verb in "write", "read", "send":
-        size, iterations, _, average, *_ = traffic.perftest(a, b, f"ib_{verb}_bw -n 30 -t 8 -N")
+        size, iterations, _, average, *_ = traffic.perftest(a, b, f"ib_{verb}_bw {options} -t 8 -N")
         assert (size, iterations) == (65536, 30) and average > 0
-        size, iterations, fastest, *_ = traffic.perftest(a, b, f"ib_{verb}_lat -n 30")
+        size, iterations, fastest, *_ = traffic.perftest(a, b, f"ib_{verb}_lat {options}")
         assert (size, iterations) == (2, 30) and fastest > 0
 
 

@@ -66,14 +66,18 @@ class Job:
             raise CommandError(str(self))
         return self
 
-    def expect(self, pattern: str, timeout: float = TIMEOUT) -> re.Match[str]:
-        """Waits until the output so far matches a regular expression."""
+    def prints(self, pattern: str, timeout: float = TIMEOUT) -> re.Match[str] | None:
+        """Waits until the output so far matches a regular expression, or the command ends."""
         __tracebackhide__ = True
         regex = re.compile(pattern, re.MULTILINE)
         self._channel.wait_until(
             lambda: self.status is not None or bool(regex.search(self.output)), timeout
         )
-        if match := regex.search(self.output):
+        return regex.search(self.output)
+
+    def expect(self, pattern: str, timeout: float = TIMEOUT) -> re.Match[str]:
+        __tracebackhide__ = True
+        if match := self.prints(pattern, timeout):
             return match
         raise CommandError(f"no {pattern!r} from: {self}")
 

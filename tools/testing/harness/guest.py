@@ -133,8 +133,10 @@ class Guest(Host):
         jobs = [job.kill() for job in [*self._channel.jobs.values()]]
         for job in jobs:
             job.wait(check=False)
+        # A killed command's children may still have a module's files open.
         unload = [
-            f"[ ! -e /sys/module/{name} ] || rmmod {name}" for name in reversed(self._test_modules)
+            f"until [ ! -e /sys/module/{name} ] || rmmod {name}; do sleep 0.1; done"
+            for name in reversed(self._test_modules)
         ]
         self.run("\n".join([*unload, "testnet down"]))
         self._test_modules.clear()

@@ -51,6 +51,7 @@ def connect(host: Host, address: str, keep_alive: int = 30) -> None:
 
 def disconnect(host: Host) -> None:
     host.run("nvme disconnect -n test")
+    host.until("rmmod nvme-rdma")
 
 
 def fio_command(options: str, disk: str = DISK) -> str:

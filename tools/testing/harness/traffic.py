@@ -4,32 +4,65 @@
 import re
 from collections.abc import Sequence
 
-from .channel import Job
+from .channel import CommandError, Job
 from .host import Host
 
 RPING_PORT = 7174
 PERFTEST_PORT = 18515
 CMATOSE_PORT = 7471
 
+# A stalled processor spoils perftest's calibration of its clock, or lets the client ask for its
+# second connection before the server listens for it.
+PERFTEST_RACES = r"Correlation coefficient|RDMA_CM_EVENT_REJECTED; error: 8\b"
 
-def rping(client: Host, server: Host, size: int = 4000, count: int = 5, version: int = 4) -> None:
+
+def finish_rping(job: Job) -> Job:
+    """rping 56 may close its channel under its own event thread, which then exits with 255."""
+    if job.wait(check=False).status != 255 or "rdma_get_cm_event: Bad file" not in job.output:
+        job.wait()
+    return job
+
+
+def rping(
+    client: Host,
+    server: Host,
+    size: int = 4000,
+    count: int = 5,
+    version: int = 4,
+    server_ends: bool = True,
+) -> None:
     """Each round SENDs, READs and WRITEs, and the client compares the data."""
     options = f"-a {server.address(version)} -S {size} -C {count} -V"
     listener = server.serve(f"rping -s {options}", cm=RPING_PORT)
     # rping exits with 0 after some failures, so the rounds are counted.
-    pinger = client.run(f"rping -c {options} -v | cut -c1-40")
+    pinger = finish_rping(client.spawn(f"rping -c {options} -v | cut -c1-40"))
     rounds = re.findall(r"^ping data: rdma-ping-(\d+)", pinger.stdout, re.MULTILINE)
     assert rounds == [str(number) for number in range(count)], pinger
-    listener.wait()
+    if server_ends:
+        finish_rping(listener)
+    else:
+        listener.kill().wait(check=False)
 
 
 def perftest(client: Host, server: Host, command: str, version: int = 4) -> list[float]:
     """Runs one of perftest's programs over the RDMA CM, and returns its line of results."""
     command += " -R -F" + (" --ipv6-addr" if version == 6 else "")
-    listener = server.serve(f"{command} -d {server.rxe}", cm=PERFTEST_PORT)
-    job = client.run(f"{command} -d {client.rxe} {server.address(version)}")
-    listener.wait()
-    return perftest_results(job)
+    asking = f"{command} -d {client.rxe} {server.address(version)}"
+    return run_perftest(client, asking, server, f"{command} -d {server.rxe}")
+
+
+def run_perftest(client: Host, asking: str, server: Host, serving: str) -> list[float]:
+    """Runs the two commands, and again only if perftest has lost one of its own races."""
+    for _ in range(4):
+        listener = server.serve(serving, cm=PERFTEST_PORT)
+        job = client.spawn(asking)
+        if not job.prints(PERFTEST_RACES):
+            job.wait(timeout=0)
+            listener.wait()
+            return perftest_results(job)
+        for end in job, listener:
+            end.kill().wait(check=False)
+    raise CommandError(str(job))
 
 
 def perftest_results(job: Job) -> list[float]:

@@ -9,7 +9,7 @@
 #include <rdma/ib_cm.h>
 #include <rdma/rdma_cm.h>
 
-#define PORT 7300
+#define FIRST_PORT 7300
 #define NEVER RDMA_CM_EVENT_INTERNAL
 #define EVENT(name) RDMA_CM_EVENT_##name
 
@@ -33,11 +33,11 @@ struct end {
 
 static struct end listener, active, passive;
 static DECLARE_WAIT_QUEUE_HEAD(news);
+static atomic_t running_handlers;
 static bool failed, rejecting;
 
 static struct sockaddr_in server = {
 	.sin_family = AF_INET,
-	.sin_port = __constant_htons(PORT),
 	.sin_addr.s_addr = __constant_htonl(0x0a000001),
 };
 
@@ -126,13 +126,14 @@ static int handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	CHECK(!READ_ONCE(end->gone));
 	if (event->event == EVENT(CONNECT_REQUEST)) {
-		/* A request of an earlier round may still be on its way. */
+		/* A resend that crosses a rejection looks like a new request. */
 		if (READ_ONCE(passive.seen))
 			return -ECONNREFUSED;
 		end = &passive;
 		id->context = end;
 		WRITE_ONCE(end->id, id);
 	}
+	atomic_inc(&running_handlers);
 	end->status = event->status;
 	keep_data(end, id, event);
 	give_up = event->event == end->give_up_at && xchg(&end->id, NULL);
@@ -145,6 +146,7 @@ static int handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	}
 	smp_mb__before_atomic();
 	set_bit(event->event, &end->seen);
+	atomic_dec_return(&running_handlers);
 	wake_up(&news);
 	return give_up;
 }
@@ -176,6 +178,8 @@ static void reset(void)
 	destroy(&active);
 	destroy(&listener);
 	destroy(&passive);
+	/* A handler that has given up may still be writing to its end. */
+	wait_event(news, !atomic_read_acquire(&running_handlers));
 	listener = (struct end){ .give_up_at = NEVER };
 	active = listener;
 	passive = listener;
@@ -184,6 +188,10 @@ static void reset(void)
 
 static bool prepare(enum ib_qp_type type)
 {
+	static unsigned int round;
+
+	/* A request of an earlier round may still be on its way. */
+	server.sin_port = htons(FIRST_PORT + round++ % 10000);
 	return create(&listener, type) && create(&active, type) &&
 	       CHECK(!rdma_bind_addr(listener.id, (struct sockaddr *)&server)) &&
 	       CHECK(!rdma_listen(listener.id, 1));
@@ -230,7 +238,7 @@ static void check_connection(void)
 	rdma_read_gids(active.id, &source, &destination);
 	CHECK(!memcmp(&source, &own, sizeof(own)) && !memcmp(&destination, &own, sizeof(own)));
 	CHECK(be64_to_cpu(rdma_get_service_id(active.id, (struct sockaddr *)&server)) ==
-	      RDMA_IB_IP_PS_TCP + PORT);
+	      RDMA_IB_IP_PS_TCP + ntohs(server.sin_port));
 	CHECK(!rdma_iw_cm_id(active.id));
 
 	/* Drivers report events of a queue pair from interrupts. */

@@ -19,6 +19,8 @@ struct adapter {
 	struct ib_qp *gsi;
 	struct net_device *netdev;
 	struct ib_sa_multicast *broadcast;
+	/* The transaction of its latest join or leave. */
+	__be64 last_change;
 };
 
 /* fabric.c. The caller of `deliver` is inside `answer_query`. */

@@ -59,12 +59,16 @@ static void find_path(struct ib_sa_mad *mad)
 static void change_membership(struct ib_sa_mad *mad)
 {
 	struct member_record *record = (void *)mad->data;
+	struct adapter *member = adapter_by_gid(record->port_gid);
 
-	if (record->mgid[15] == FORBIDDEN_GROUP || !adapter_by_gid(record->port_gid)) {
+	if (record->mgid[15] == FORBIDDEN_GROUP || !member) {
 		mad->mad_hdr.status = NO_RECORDS;
 		return;
 	}
-	members += mad->mad_hdr.method == IB_MGMT_METHOD_SET ? 1 : -1;
+	/* ib_sa resends a query whose answer it is slow to read. */
+	if (member->last_change != mad->mad_hdr.tid)
+		members += mad->mad_hdr.method == IB_MGMT_METHOD_SET ? 1 : -1;
+	member->last_change = mad->mad_hdr.tid;
 	record->mlid = cpu_to_be16(MULTICAST_LID);
 	record->mtu = IB_SA_EQ << 6 | IB_MTU_2048;
 	record->rate = IB_SA_EQ << 6 | IB_RATE_10_GBPS;

@@ -167,10 +167,10 @@ CASE(unfetched_requests_are_rejected)
 
 CASE(reject_carries_reason_and_data)
 {
-	union address server = ip(LOCAL, 7014);
-	struct id listening = listener(open_channel(), RDMA_PS_TCP, server, 1);
-
 	for (int reason = 0; reason <= REJ_VENDOR_OPTION; reason += REJ_VENDOR_OPTION) {
+		/* A resend that crosses the rejection must not reach the next round's listener. */
+		union address server = ip(LOCAL, 7100 + reason);
+		struct id listening = listener(open_channel(), RDMA_PS_TCP, server, 1);
 		struct id active = routed(open_channel(), RDMA_PS_TCP, server);
 		struct rdma_ucm_event_resp event;
 

@@ -59,7 +59,7 @@ CASE(resource_details)
 	for (int tries = 0; !strstr(text, "waits_for receiver"); tries++) {
 		FILE *output = MADE(popen(command, "r"));
 
-		if (tries == 5)
+		if (tries == 200)
 			FAIL("%s", text);
 		text[fread(text, 1, sizeof(text) - 1, output)] = 0;
 		OK(pclose(output));

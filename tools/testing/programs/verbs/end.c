@@ -190,9 +190,18 @@ void bring_up(struct end *end, struct end *peer, enum ibv_qp_state last)
 		end->ah = MADE(ibv_create_ah(end->options.pd, &address));
 }
 
+/* Those of the last connection may still be on their way. */
+static void leave_old_packets_behind(struct end *end)
+{
+	if (end->peer)
+		end->options.psn = (end->options.psn + 0x10000) & 0xffffff;
+}
+
 /* Connects two ends, whatever they did before. */
 void join(struct end *a, struct end *b)
 {
+	leave_old_packets_behind(a);
+	leave_old_packets_behind(b);
 	OK(set_state(a, IBV_QPS_RESET));
 	OK(set_state(b, IBV_QPS_RESET));
 	bring_up(a, b, IBV_QPS_RTS);

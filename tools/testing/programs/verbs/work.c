@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Posting requests, and waiting for what comes of them. */
 #include <poll.h>
+#include <sys/times.h>
 
 #include "verbs.h"
 
@@ -169,7 +170,8 @@ long long read_port_file(const struct host *host, const char *folder, const char
 
 long long counter(const struct host *host, const char *name)
 {
-	/* The kernel answers from its last reading for 10 ms, rounded up to its tick. */
-	usleep(25000);
+	/* The kernel answers from its last reading for 10 ms of jiffies, which times() counts. */
+	for (clock_t start = times(NULL); times(NULL) - start < 3;)
+		usleep(5000);
 	return read_port_file(host, "hw_counters", name);
 }

@@ -19,7 +19,8 @@ port_is_exclusive() {
 	eventually listens_on 7003 &&
 		inside server rping -s -a "$SERVER" -p 7003 2>&1 |
 		grep -q 'Address already in use' &&
-		inside client rping -c -a "$SERVER" -p 7003 -C 1 2>/dev/null && wait $!
+		inside client rping -c -v -a "$SERVER" -p 7003 -C 1 2>/dev/null |
+		grep -q '^ping data' && server_ends
 }
 
 many_connect_at_once() {

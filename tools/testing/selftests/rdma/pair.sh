@@ -62,12 +62,17 @@ listens_on() {
 	inside server rdma resource show cm_id | grep -q "state LISTEN .*:$1 "
 }
 
-# rping_passes PORT COUNT SIZE: rping's status does not cover every failure.
+# rping's status can be 0 after a failure and 255 after a good run.
+server_ends() {
+	wait $! || true
+}
+
+# rping_passes PORT COUNT SIZE
 rping_passes() {
 	local options=(-a "$SERVER" -p "$1" -C "$2" -S "$3" -V)
 
 	inside server rping -s "${options[@]}" >/dev/null 2>&1 &
 	eventually listens_on "$1" &&
 		[ "$(inside client rping -c -v "${options[@]}" 2>/dev/null |
-			grep -c '^ping data')" -eq "$2" ] && wait $!
+			grep -c '^ping data')" -eq "$2" ] && server_ends
 }
