@@ -95,6 +95,8 @@ run_qemu() {
 	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
 	local cmdline="console=ttyS0 panic=-1 oops=panic reboot=triple printk.time=1 printk.devkmsg=on log_buf_len=4M"
 	cmdline+=" nokaslr lpj=10000000 no_timer_check cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
+	# There ib_core can need half a minute to remove a device's thousands of files from sysfs.
+	[ "$kernel" != debug ] || cmdline+=" sysctl.net.core.netdev_unregister_timeout_secs=90"
 	add_processor
 	add_storage
 	add_link
