@@ -209,7 +209,7 @@ impl Id {
 
     /// Notes that the QP has moved to its alternate path.
     pub(crate) fn migrate(self: &Arc<Self>) -> Result {
-        self.step(|inner, _| {
+        self.step_in_interrupt(|inner| {
             let alternate = inner.alternate.as_deref().ok_or(EINVAL)?;
             inner.machine.migrate().map_err(|Invalid| EINVAL)?;
             inner.route = Some(alternate.clone());

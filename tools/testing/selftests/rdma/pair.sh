@@ -64,7 +64,7 @@ listens_on() {
 
 # rping's status can be 0 after a failure and 255 after a good run.
 server_ends() {
-	wait $! || true
+	wait $! || [ $? -eq 255 ]
 }
 
 # rping_passes PORT COUNT SIZE
