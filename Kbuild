@@ -3,6 +3,9 @@
 $(foreach option,RUST INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA, \
 	$(if $(CONFIG_$(option)),,$(error This kernel lacks CONFIG_$(option); enable it and rebuild)))
 
+# rdma_rxe tells by the interrupt flag that a consumer holds a lock which its handlers take.
+$(if $(CONFIG_PREEMPT_RT),$(error The modules do not work with CONFIG_PREEMPT_RT))
+
 # The crates of each module. `rdma_rust` holds those that several modules share.
 crates-rdma_rust := rdma_bindings base net rdma
 crates-ib_cm     := cm mad ib_cm

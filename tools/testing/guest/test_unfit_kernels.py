@@ -24,6 +24,7 @@ def headers():
         ("modules", "7.3.", "7.30.", "not 7.3"),
         ("modules", "CONFIG_RUST=y", "", "configured without CONFIG_RUST"),
         ("modules", "CONFIG_INFINIBAND=m", "CONFIG_INFINIBAND=y", "built in"),
+        ("modules", "CONFIG_RUST=y", "CONFIG_RUST=y\nCONFIG_PREEMPT_RT=y", "real-time"),
         ("modules", "TEXT=rustc 1", "TEXT=rustc 2", "was built by rustc 2"),
         ("modules", "Debian 7", "Debian 1:7", "needs linux-source-7.3 1:7"),
         ("install", "7.3.", "6.12.", "not 7.3"),
