@@ -86,17 +86,20 @@ boot_image() {
 }
 
 # Prints one of the run's files as it grows, until QEMU ends.
-follow() {
-	tail -c+1 -f -s 0.1 --pid="$qemu_pid" "$run/$1" &
-	readers+=($!)
+follow() { tail -c+1 -f -s 0.1 --pid="$qemu_pid" "$run/$1"; }
+
+# Output that nobody reads any more must not fill the disk.
+relay() {
+	follow "$1" || while kill -0 "$qemu_pid" 2>/dev/null; do
+		truncate -c -s0 "$run/$1"
+		sleep 0.2
+	done
 }
 
 run_qemu() {
 	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
 	local cmdline="console=ttyS0 panic=-1 oops=panic reboot=triple printk.time=1 printk.devkmsg=on log_buf_len=4M"
 	cmdline+=" nokaslr lpj=10000000 no_timer_check cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
-	# There ib_core can need half a minute to remove a device's thousands of files from sysfs.
-	[ "$kernel" != debug ] || cmdline+=" sysctl.net.core.netdev_unregister_timeout_secs=90"
 	add_processor
 	add_storage
 	add_link
@@ -119,9 +122,14 @@ run_qemu() {
 	fi
 	qemu_pid=$!
 	local readers=()
-	follow stdout
-	follow stderr >&2
-	[ -z "$verbose" ] || follow console >&2
+	relay stdout &
+	readers+=($!)
+	relay stderr >&2 &
+	readers+=($!)
+	if [ -n "$verbose" ]; then
+		follow console >&2 &
+		readers+=($!)
+	fi
 	wait "$qemu_pid" || true
 	qemu_pid=
 	wait "${readers[@]}" || true

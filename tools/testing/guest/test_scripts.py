@@ -47,8 +47,8 @@ def test_vm_keeps_its_output_for_a_slow_reader(tmp_path):
     """Nothing is read until the guest has ended."""
     log = tmp_path / "console"
     wait = f"until grep -qs 'Power down' {log}; do sleep 0.2; done"
-    pipeline = f"scripts/vm --stack c --verbose -- seq 100000 2>{log} | {{ {wait}; wc -l; }}"
-    assert run("bash", "-c", pipeline).stdout == "100000\n"
+    guest = f"scripts/vm --stack c --verbose -- seq 100000 2>{log} || echo Power down >>{log}"
+    assert run("bash", "-c", f"{{ {guest}; }} | {{ {wait}; wc -l; }}").stdout == "100000\n"
 
 
 def test_vm_skips_idle_time_on_the_counted_clock():

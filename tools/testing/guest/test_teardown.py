@@ -18,6 +18,8 @@ ENDINGS = {
 
 
 def end_at_a_seeded_moment(guest, ending, seeded):
+    # ib_core can need half a minute here to remove a device's thousands of files from sysfs.
+    guest.run("sysctl net.core.netdev_unregister_timeout_secs=90")
     a, b = guest.pair()
     data = verbs.start(guest, "until_removal", verbs.devices(a, b, seeded.choice([4, 6])))
     setups = storm.start(guest, seeded.getrandbits(31))
@@ -36,7 +38,7 @@ def end_at_a_seeded_moment(guest, ending, seeded):
     if ending not in ("managers", "namespace"):
         storm.finish(setups)
     guest.reset()
-    guest.run("modprobe -a rdma_rxe rdma_ucm")
+    guest.run("modprobe -a rdma_rxe rdma_ucm; sysctl net.core.netdev_unregister_timeout_secs=10")
     guest.check_log()
 
 

@@ -2,6 +2,7 @@
 """rdma-core's and perftest's programs, run from a client to a server and checked."""
 
 import re
+import warnings
 from collections.abc import Sequence
 
 from .channel import CommandError, Job
@@ -60,6 +61,7 @@ def run_perftest(client: Host, asking: str, server: Host, serving: str) -> list[
             job.wait(timeout=0)
             listener.wait()
             return perftest_results(job)
+        warnings.warn(f"running it again: {job}", stacklevel=1)
         for end in job, listener:
             end.kill().wait(check=False)
     raise CommandError(str(job))
