@@ -195,6 +195,9 @@ impl Id {
         reason: ib::RejectReason,
         detail: &[u8],
     ) -> bool {
+        if state.hung_up {
+            return false;
+        }
         let (Some(mut path), Phase::Connection(Some(saved))) = (state.path(), &mut state.phase)
         else {
             return false;
@@ -219,6 +222,9 @@ impl Id {
             let Phase::Connection(Some(saved)) = &state.phase else {
                 return None;
             };
+            if state.hung_up {
+                return Some(Event::failed(EventKind::ConnectError, ECONNABORTED));
+            }
             match self.send_again(state, saved) {
                 Ok(channel) => {
                     _rejected = state.replace_channel(Some(Channel::Ib(channel)));
