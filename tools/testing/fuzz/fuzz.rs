@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Turns any bytes into work for the protocol crates, and panics if one of those goes wrong.
+//! Turns any bytes into work for our parsers and state machines, and panics if one goes wrong.
 //!
 //! This crate needs no fuzzer. `targets/` hands its functions to libFuzzer.
 
 pub mod cm_messages;
 mod input;
 pub mod queue_pairs;
+pub mod ring_entries;
 pub mod roce_headers;
+pub mod ucma_commands;
 
 /// Something to fuzz.
 pub struct Target {
@@ -15,7 +17,7 @@ pub struct Target {
     pub name: &'static str,
     /// Tries one input.
     pub run: fn(&[u8]),
-    /// Returns an input to start from, which is recorded from a seeded simulation.
+    /// Returns an input to start from, which a seeded simulation or program made.
     pub example: fn(u64) -> Vec<u8>,
 }
 
@@ -26,4 +28,10 @@ macro_rules! targets {
 }
 
 /// All that there is to fuzz.
-pub const TARGETS: &[Target] = targets!(cm_messages, queue_pairs, roce_headers);
+pub const TARGETS: &[Target] = targets!(
+    cm_messages,
+    queue_pairs,
+    ring_entries,
+    roce_headers,
+    ucma_commands
+);

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the rehosted sources use of their own crates and of C.
+
+pub(crate) mod memory;
+pub mod rdma_cm;
+pub(crate) mod rdma_crate;
+pub(crate) mod ucma_crate;
+pub(crate) mod verbs_crate;
