@@ -6,7 +6,7 @@
 source "$(dirname "$0")/pair.sh"
 
 data_flows() {
-	rping_passes 7001 10 100
+	rping_passes 7001 10 100 && server_ends
 }
 
 closed_port_rejects() {

@@ -67,12 +67,12 @@ server_ends() {
 	wait $! || [ $? -eq 255 ]
 }
 
-# rping_passes PORT COUNT SIZE
+# rping_passes PORT COUNT SIZE: does not wait for the server to end.
 rping_passes() {
 	local options=(-a "$SERVER" -p "$1" -C "$2" -S "$3" -V)
 
 	inside server rping -s "${options[@]}" >/dev/null 2>&1 &
 	eventually listens_on "$1" &&
 		[ "$(inside client rping -c -v "${options[@]}" 2>/dev/null |
-			grep -c '^ping data')" -eq "$2" ] && server_ends
+			grep -c '^ping data')" -eq "$2" ]
 }

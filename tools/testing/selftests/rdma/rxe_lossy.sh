@@ -11,6 +11,8 @@ netem_dropped_some() {
 
 ktap_print_header
 make_pair rping tc
+# Resolves the neighbours, for which rping has too little patience under loss.
+rping_passes 7000 1 100 || ktap_exit_fail_msg "rping fails without loss"
 for end in client server; do
 	if ! inside "$end" tc qdisc add dev eth0 root netem loss 3%; then
 		ktap_skip_all "needs netem"
@@ -18,6 +20,7 @@ for end in client server; do
 	fi
 done
 ktap_set_plan 2
+# The server may never end: the C ib_cm does not resend a DREQ after an exit.
 ktap_test_result data_is_intact rping_passes 7001 100 4000
 ktap_test_result packets_were_lost netem_dropped_some
 ktap_finished
