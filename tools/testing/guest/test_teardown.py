@@ -43,7 +43,7 @@ def end_at_a_seeded_moment(guest, ending, seeded):
 
 
 @pytest.mark.soak
-@runs_on(DEBUG)
+@runs_on(faults.POISONED, DEBUG)
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_endings(guest, ending):
     seeded = random.Random(ending)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Failing allocations and finding leaks, on the debug kernel."""
+"""Failing allocations, and finding leaks and stale pointers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,8 @@ from .guest import Guest
 from .machine import Machine
 
 LEAK_CHECKED = Machine(kernel="debug", append="kmemleak=on")
+# Catches less than KASAN does, but adds and removes a device many times faster.
+POISONED = Machine(append="slab_debug=FP")
 DEBUGFS = "/sys/kernel/debug"
 
 
