@@ -97,7 +97,8 @@ def opcodes(
     options = f"{client.gid_index(version)} {'lossy' if lossy else 'clean'}"
     program = f"OMIT={','.join(omit)} opcodes"
     listener = server.serve(f"{program} {server.rxe} {options}", tcp=PERFTEST_PORT)
-    job = client.run(f"{program} {client.rxe} {options} {server.ipv4}")
+    # The program notices a stall itself. Repeating UC messages until they arrive can take minutes.
+    job = client.run(f"{program} {client.rxe} {options} {server.ipv4}", timeout=600)
     for end in job, listener.wait():
         # Ten operations on RC, four on UC and two on UD.
         assert end.stdout.count(" ok\n") == 16 - len(omit), end

@@ -20,7 +20,8 @@
 #define ADDEND 0x0102030405060708
 #define PATIENT_MS 30000
 #define LOST_MS 200
-#define LOSSY_TRIES 100
+/* Under heavy jitter the four packets of a UC message are in order once in 24 tries. */
+#define LOSSY_TRIES 400
 
 enum { RC = 1 << IBV_QPT_RC, UC = 1 << IBV_QPT_UC, UD = 1 << IBV_QPT_UD };
 
