@@ -8,10 +8,7 @@ pub use session::example;
 
 use crate::input::{encode, Input};
 use kernel::{alloc, bindings::*, error::code::EAGAIN, sync::references, uaccess::Memory};
-use rehosted::{
-    program::Files,
-    stand_in::rdma_cm::{self, Answers},
-};
+use rehosted::{program::Files, stand_in::rdma_cm};
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
@@ -64,10 +61,7 @@ impl World {
         };
         let [target, failure, choice] = self.parse(Input::array);
         alloc::fail_after(failure.checked_sub(1));
-        rdma_cm::answer(Answers {
-            refuse: choice >= 0x80,
-            choice,
-        });
+        rdma_cm::answer(choice);
         match step {
             Step::Command => self.command(target),
             Step::Event => self.event(target),
@@ -176,7 +170,7 @@ pub fn run(bytes: &[u8]) {
 
     alloc::fail_after(None);
     // The others are closed with their events unread.
-    if world.files.is_readable(0) {
+    if world.files.is_open(0) {
         world.drain(0);
     }
     drop(world);

@@ -64,6 +64,10 @@ impl Files {
         memory.enter(|| Channel::write(&caller, UserPtr::from_addr(0), len))
     }
 
+    pub fn is_open(&self, fd: u8) -> bool {
+        self.get(fd).is_ok()
+    }
+
     pub fn is_readable(&self, fd: u8) -> bool {
         self.get(fd)
             .is_ok_and(|file| file.state().poll(&File, &PollTable::default()))

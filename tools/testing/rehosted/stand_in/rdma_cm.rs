@@ -34,22 +34,14 @@ struct State {
     /// The serials of the ids that were told of their device's removal.
     unplugged: Vec<u32>,
     queued: Vec<Work>,
-    answers: Answers,
+    choice: u8,
 }
 
 thread_local!(static STATE: RefCell<State> = RefCell::default());
 
-/// What becomes of the calls that follow.
-#[derive(Clone, Copy, Default)]
-pub struct Answers {
-    /// They fail.
-    pub refuse: bool,
-    /// Picks the device and the number of records that they find.
-    pub choice: u8,
-}
-
-pub fn answer(answers: Answers) {
-    STATE.with_borrow_mut(|state| state.answers = answers);
+/// Picks the device and the number of records that the next calls find. From 0x80 on they fail.
+pub fn answer(choice: u8) {
+    STATE.with_borrow_mut(|state| state.choice = choice);
 }
 
 /// Returns how many ids and work items there are.
@@ -166,7 +158,7 @@ fn with_id<R>(raw: *mut rdma_cm_id, visit: impl FnOnce(&mut Id) -> R) -> R {
 
 /// Applies `change` unless the call is to fail, and returns the errno.
 fn call(raw: *mut rdma_cm_id, change: impl FnOnce(&mut Id)) -> c_int {
-    let refuse = STATE.with_borrow(|state| state.answers.refuse);
+    let refuse = STATE.with_borrow(|state| state.choice >= 0x80);
     with_id(raw, |id| match refuse {
         true => EINVAL.to_errno(),
         false => {
@@ -182,7 +174,7 @@ fn call_with_device(raw: *mut rdma_cm_id, change: impl FnOnce(&mut Id)) -> c_int
 }
 
 fn choose(count: usize) -> usize {
-    STATE.with_borrow(|state| usize::from(state.answers.choice) % count)
+    STATE.with_borrow(|state| usize::from(state.choice) % count)
 }
 
 fn attach(raw: *mut rdma_cm_id) {
