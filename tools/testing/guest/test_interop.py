@@ -8,6 +8,9 @@ import pytest
 from harness import RUST, C, Machine, between, traffic
 
 BATCHING = Machine(append="rdma_rxe.batching=2")
+# For nftables: the first byte after the UDP header.
+OPCODE = "@th,64,8"
+REST_OF_UC_WRITE = "0x27-0x29"
 
 across_stacks = between((RUST, C))
 each_version = pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
@@ -60,7 +63,9 @@ def test_every_opcode_across_stacks_with_loss(guests, mtu, version):
     link(guests, mtu)
     guests[0].build("opcodes")
     for guest in guests:
-        guest.drop_arrivals("numgen random mod 100 < 2")
+        # C rxe takes nothing more on a UC QP once it has missed the end of a WRITE.
+        spared = "" if guest.is_rust("rdma_rxe") else f"{OPCODE} != {REST_OF_UC_WRITE}"
+        guest.drop_share_of_arrivals(2, spared)
     for client, server in permutations(guests):
         # C rxe never answers a FLUSH twice, and resends both of these with the address 0.
         omit = ["flush"] if client.is_rust("rdma_rxe") else ["flush", "atomic_write"]

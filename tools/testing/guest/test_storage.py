@@ -45,7 +45,7 @@ def test_nvme_controller_reset(guest):
 @runs_on(RUST, soak(C))
 def test_nvme_with_loss(guest):
     ends = guest.twin()
-    guest.drop_arrivals("numgen random mod 100 < 1")
+    guest.drop_share_of_arrivals(1)
     connected_disk(*ends)
     assert guest.stop_dropping() > 0
     # Its completer can warn at a resend.

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One network namespace of a guest."""
 
+import random
 import re
 import shlex
 import time
@@ -86,6 +87,11 @@ class Host:
         rule = f"udp dport 4791 {match} counter drop"
         chain = f"chain in {{ type filter hook prerouting priority 0; {rule}; }}"
         self.run("nft -f -", input=f"table inet loss {{ {chain}; }}")
+
+    def drop_share_of_arrivals(self, percent: int, match: str = "") -> None:
+        """Drops frames at seeded places, because nftables' own random numbers take no seed."""
+        places = random.Random(self.ipv4).sample(range(1000), 10 * percent)
+        self.drop_arrivals(f"{match} numgen inc mod 1000 {{ {', '.join(map(str, places))} }}")
 
     def drop_first_arrival(self, match: str) -> None:
         self.drop_arrivals(f"{match} numgen inc mod 1000000 0")
