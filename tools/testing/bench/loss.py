@@ -63,7 +63,8 @@ def ten_rounds(netem: str, size: int, at_senders: bool, guest: Guest) -> float:
         host.run(f"tc qdisc add dev {host.netdev} root netem {netem}")
     options = f"-a {b.ipv4} -V -S {size} -C 10"
     b.serve(f"rping -s {options}", cm=traffic.RPING_PORT)
-    seconds, output = timed(a, f"rping -c {options} -v | cut -c1-20")
+    # The rounds count, and not rping's status: see `traffic.lost_exit_race`.
+    seconds, output = timed(a, f"bash -c 'rping -c {options} -v | cut -c1-20'")
     if (rounds := output.count("ping data")) < 10:
         raise Stalled(f"{rounds} of 10 rounds")
     check_single_frames(guest)

@@ -4,6 +4,7 @@
 Sends to a QP without receive requests, and prints the completion's status and the seconds it took.
 """
 
+import ctypes
 import os
 import signal
 import sys
@@ -22,6 +23,7 @@ IPV4_GID = 1
 # RNR timer codes.
 WAIT_655_MS, WAIT_10_US = 0, 1
 UNLIMITED = 7
+MCL_CURRENT = 1
 
 
 class End:
@@ -61,6 +63,8 @@ def main(scenario: str, *devices: str) -> None:
     sender.connect(receiver, *settings)
     receiver.connect(sender, *settings)
 
+    # Counted time races ahead while a program waits for the disk.
+    assert ctypes.CDLL(None).mlockall(MCL_CURRENT) == 0
     start = time.monotonic()
     sender.send()
     if scenario == "late":

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import DEBUG, RUST, C, Machine, runs_on, soak
+from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
 
 CM_MODULES = ("ib_cm", "rdma_cm", "rdma_ucm")
 ON_C_RXE = Machine(stack=",".join(CM_MODULES))
@@ -22,7 +22,8 @@ def both_ends(client, server, command, ready="cm"):
     """Returns what the client and the server print."""
     command += f" -p {PORT}"
     listener = server.serve(f"{command} -b {server.ipv4}", **{ready: PORT})
-    return client.run(f"{command} -s {server.ipv4}").output, listener.wait().output
+    asker = client.spawn(f"{command} -s {server.ipv4}")
+    return [traffic.finish(job).output for job in (asker, listener)]
 
 
 def test_ucmatose_and_udaddy(guest):

@@ -141,8 +141,6 @@ def test_a_lost_message_costs_less_than_a_second(cm, lost):
 
 @runs_on(NOMINAL)
 def test_without_early_resends_a_loss_costs_an_interval(cm):
-    # Counted time races ahead while a program waits for the disk.
-    crowd(cm.guest, "disconnect 1")
     cm.play(drop("b", "req", first=1))
     cm.play(drop("a", "drep", first=1))
     took = crowd(cm.guest, "disconnect 1")

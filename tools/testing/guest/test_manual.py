@@ -15,9 +15,11 @@ def test_first_use(guests):
         assert "state ACTIVE" in end.run(add).stdout
 
     listener = server.serve(rping_server, cm=traffic.RPING_PORT)
-    assert traffic.finish_rping(client.spawn(rping)).stdout.count("ping data") == 3
-    traffic.finish_rping(listener)
+    assert traffic.finish(client.spawn(rping)).stdout.count("ping data") == 3
+    traffic.finish(listener)
 
+    # The default ACK timeout gives up after a second, which a stalled guest can outlast.
+    write, write_server = (f"{command.rstrip()} -u 18" for command in (write, write_server))
     assert traffic.run_perftest(client, write, server, write_server)[:2] == [65536, 100]
 
     for end in guests:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The network device under an RDMA device: its kinds, its changes and its removal."""
 
+from contextlib import contextmanager
+
 import pytest
 from harness import DEBUG, RUST, runs_on, soak, verbs
 
@@ -32,6 +34,18 @@ def between(guest, network):
 def await_progress(guest):
     path = "/sys/class/infiniband/rxe_b/ports/1/hw_counters/rdma_recvs"
     guest.until(f"[ $(<{path}) -gt {int(guest.read(path)) + 3} ]")
+
+
+@contextmanager
+def awaited(guest, removal):
+    """Waits until the devices that its body removes have gone."""
+    # ib_core can need half a minute here to remove a device's thousands of files from sysfs.
+    guest.run("sysctl net.core.netdev_unregister_timeout_secs=90")
+    yield
+    # A veth takes its peer along.
+    names = "rxe_[ab]" if removal in ("netdev", "namespace") else "rxe_a"
+    guest.until(f"! compgen -G '/sys/class/infiniband/{names}'")
+    guest.run("sysctl net.core.netdev_unregister_timeout_secs=10")
 
 
 def active_mtu(guest):
@@ -127,8 +141,8 @@ def test_removal_under_traffic(guest, removal):
     a, _ = guest.pair()
     traffic = verbs.start(guest, "until_removal")
     a.run("tc qdisc add dev veth_a root netem delay 100ms")
-    guest.run(REMOVALS[removal])
-    guest.until("[ ! -e /sys/class/infiniband/rxe_a ]")
+    with awaited(guest, removal):
+        guest.run(REMOVALS[removal])
     verbs.finish(traffic)
 
 

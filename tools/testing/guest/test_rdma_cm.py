@@ -349,9 +349,9 @@ def test_loopback(guest, shells, ours):
     for address in "127.0.0.1", "::1":
         options = f"-a {address} -p {PORT} -C 3 -V"
         server = a.serve(f"rping -s {options}", cm=PORT)
-        client = traffic.finish_rping(a.spawn(f"rping -c {options} -v"))
+        client = traffic.finish(a.spawn(f"rping -c {options} -v"))
         assert client.stdout.count("ping data") == 3
-        traffic.finish_rping(server)
+        traffic.finish(server)
 
     client, server, without_device = shells(a, a, guest)
     assert without_device.id().attempt("resolve", "127.0.0.1", PORT) == "ENODEV"

@@ -17,6 +17,14 @@ SCRIPTS = (
 )
 
 
+def run_selftest(guest, script):
+    # One script needs all other namespaces gone, and they go in the background.
+    guest.until("rdma system set netns exclusive && rdma system set netns shared")
+    job = guest.run(f"cd /tmp/rdma; bash {script}.sh", check=False)
+    guest.run("modprobe rdma_rxe")
+    return job
+
+
 # The scripts give their servers one second to start, which only counted time guarantees.
 @runs_on(COUNTED)
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -29,11 +37,11 @@ def test_kernel_selftest(guest, script):
         # That second must not go on waiting for the disk.
         traffic.rping(guest.local(), guest)
         guest.run("testnet down")
-    # One script needs all other namespaces gone, and they go in the background.
-    guest.until("rdma system set netns exclusive && rdma system set netns shared")
 
-    job = guest.run(f"cd /tmp/rdma; bash {script}.sh")
-    guest.run("modprobe rdma_rxe")
+    job = run_selftest(guest, script)
+    if traffic.lost_exit_race(job):
+        job = run_selftest(guest, script)
+    job.wait()
 
     # Debian's iproute2 cannot move and rename a device at once, on either stack.
     skips = [line for line in job.stdout.splitlines() if "# SKIP" in line]

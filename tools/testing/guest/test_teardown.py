@@ -7,7 +7,7 @@ import time
 import pytest
 from harness import DEBUG, faults, runs_on, scaled, storm, traffic, verbs
 from harness.cm import Consumer
-from test_parents import REMOVALS
+from test_parents import REMOVALS, awaited
 
 ENDINGS = {
     **REMOVALS,
@@ -18,8 +18,6 @@ ENDINGS = {
 
 
 def end_at_a_seeded_moment(guest, ending, seeded):
-    # ib_core can need half a minute here to remove a device's thousands of files from sysfs.
-    guest.run("sysctl net.core.netdev_unregister_timeout_secs=90")
     a, b = guest.pair()
     data = verbs.start(guest, "until_removal", verbs.devices(a, b, seeded.choice([4, 6])))
     setups = storm.start(guest, seeded.getrandbits(31))
@@ -27,18 +25,18 @@ def end_at_a_seeded_moment(guest, ending, seeded):
     time.sleep(seeded.random() / 2)
     if ending == "managers":
         setups.kill()
-    guest.run(ENDINGS[ending])
-    if ending == "managers":
-        guest.run("rdma link del rxe_a")
-    elif ending == "namespace":
-        # Its ids keep the namespace.
-        setups.kill()
-    guest.until("[ ! -e /sys/class/infiniband/rxe_a ]")
+    with awaited(guest, ending):
+        guest.run(ENDINGS[ending])
+        if ending == "managers":
+            guest.run("rdma link del rxe_a")
+        elif ending == "namespace":
+            # Its ids keep the namespace.
+            setups.kill()
     verbs.finish(data)
     if ending not in ("managers", "namespace"):
         storm.finish(setups)
     guest.reset()
-    guest.run("modprobe -a rdma_rxe rdma_ucm; sysctl net.core.netdev_unregister_timeout_secs=10")
+    guest.run("modprobe -a rdma_rxe rdma_ucm")
     guest.check_log()
 
 

@@ -79,6 +79,8 @@ class Consumer:
         self.devices = {"a": a, "b": b}
         self._read = 0
         guest.load_module("cm_consumer")
+        # Counted time would race ahead while a script waited for the disk.
+        guest.run("sleep 0")
 
     def play(self, *parts: str) -> Log:
         """Runs a script as one command, so that no counted time passes between its lines.

@@ -17,11 +17,15 @@ CMATOSE_PORT = 7471
 PERFTEST_RACES = r"Correlation coefficient|RDMA_CM_EVENT_REJECTED; error: 8\b"
 
 
-def finish_rping(job: Job) -> Job:
-    """rping 56 may close its channel under its own event thread, which then exits with 255."""
-    if job.wait(check=False).status != 255 or "rdma_get_cm_event: Bad file" not in job.output:
-        job.wait()
-    return job
+def lost_exit_race(job: Job) -> bool:
+    """rping and cmtime end by closing the channel under their event thread, which may object."""
+    status = job.wait(check=False).status
+    return status in (1, 255) and "rdma_get_cm_event: Bad file" in job.output
+
+
+def finish(job: Job) -> Job:
+    """Waits for a program that must succeed, but for `lost_exit_race`."""
+    return job if lost_exit_race(job) else job.wait()
 
 
 def rping(
@@ -36,11 +40,11 @@ def rping(
     options = f"-a {server.address(version)} -S {size} -C {count} -V"
     listener = server.serve(f"rping -s {options}", cm=RPING_PORT)
     # rping exits with 0 after some failures, so the rounds are counted.
-    pinger = finish_rping(client.spawn(f"rping -c {options} -v | cut -c1-40"))
+    pinger = finish(client.spawn(f"rping -c {options} -v | cut -c1-40"))
     rounds = re.findall(r"^ping data: rdma-ping-(\d+)", pinger.stdout, re.MULTILINE)
     assert rounds == [str(number) for number in range(count)], pinger
     if server_ends:
-        finish_rping(listener)
+        finish(listener)
     else:
         listener.kill().wait(check=False)
 

@@ -21,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #define REJ_NO_RESOURCES 3
@@ -178,6 +179,8 @@ int main(int argc, char **argv)
 	enter("/run/netns/a");
 	for (int i = 0; i < count; i++)
 		resolve(&active[i], (struct sockaddr *)&server, argv[3]);
+	/* Counted time races ahead while a program waits for the disk. */
+	CHECK(mlockall(MCL_CURRENT));
 	for (int i = 0; i < count; i++) {
 		active[i].since = now();
 		CHECK(rdma_connect(active[i].id, &(struct rdma_conn_param){ .qp_num = 0x100000 + i }));

@@ -128,7 +128,10 @@ static void rewrite_queues(enum ibv_qp_type type)
 	EQUAL(ring_count - first_ring, 6);
 
 	OK(pthread_create(&thread, NULL, scribble, NULL));
-	for (unsigned int round = 0; round < 40 * rounds; round++) {
+	/* Goes on until a request has passed all checks, which depends on the other thread's timing. */
+	for (unsigned int round = 0;
+	     round < 40 * rounds || counter(&host_a, "rdma_sends") <= sent + round; round++) {
+		CHECK(round < 400 * rounds);
 		for (int i = 0; i < 2; i++) {
 			OK(set_state(ends[i], IBV_QPS_RESET));
 			ends[i]->peer = ends[!i];
@@ -146,8 +149,6 @@ static void rewrite_queues(enum ibv_qp_type type)
 	}
 	finished = true;
 	OK(pthread_join(thread, NULL));
-	/* Not all requests have failed at the first check. */
-	CHECK(counter(&host_a, "rdma_sends") > sent + 40 * rounds);
 }
 
 CASE(rc)
