@@ -6,6 +6,7 @@ mod delay;
 mod execute;
 mod pacer;
 mod reply;
+mod rerun;
 mod unreliable;
 
 pub use reply::Reply;
@@ -30,6 +31,7 @@ use execute::{
     Reject, //
 };
 use reply::ReplyQueue;
+use rerun::Rerun;
 use wire::{
     Aeth,
     Nak,
@@ -89,6 +91,7 @@ pub(crate) struct Responder {
     ack_end: Option<Seq>,
     ack_due: bool,
     delay: AckDelay,
+    rerun: Option<Rerun>,
     gap: Gap,
     held: Held,
     /// The key of the next unreliable packet to be held.
@@ -107,6 +110,7 @@ impl Responder {
             ack_end: None,
             ack_due: false,
             delay: AckDelay::default(),
+            rerun: None,
             gap: Gap::None,
             held: Held::Nothing,
             arrivals: 0,
@@ -135,7 +139,8 @@ impl Responder {
 
     #[inline]
     pub(crate) fn deadline(&self) -> Option<u64> {
-        self.replies.resume_at.or(self.delay.deadline())
+        let soon = self.replies.resume_at.or(self.delay.deadline());
+        soon.or_else(|| self.rerun.as_ref()?.deadline())
     }
 
     #[inline]
@@ -157,6 +162,9 @@ impl Responder {
         } else if seq + Seq::from(run.count) <= self.expected {
             self.handle_duplicate(cx, run, seq);
         } else {
+            // A repair asks for an ACK, so this is likely the first packet of a rerun.
+            let starts_rerun = self.held == Held::Early && !run.header.ack_request;
+            self.rerun = starts_rerun.then(|| Rerun::at(seq + Seq::from(run.count), cx.now));
             self.accept(cx, run, seq);
         }
     }
@@ -164,6 +172,9 @@ impl Responder {
     /// Sends responses, executes held requests and acknowledges.
     #[inline]
     pub(crate) fn poll<H: Host>(&mut self, cx: &mut Context<'_, H>) -> Result<(), Failed> {
+        if self.rerun.is_some() {
+            self.answer_rerun(cx);
+        }
         if self.held != Held::Nothing || !self.replies.is_idle() {
             self.catch_up(cx);
             // Whatever acknowledges a later packet would make the responses seem lost.
@@ -223,6 +234,20 @@ impl Responder {
         self.delay.release();
         if let Some(end) = self.ack_end {
             self.ack_due = !self.answer(cx, Syndrome::Ack, end - 1);
+        }
+    }
+
+    #[cold]
+    fn answer_rerun<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        let Some(rerun) = &mut self.rerun else {
+            return;
+        };
+        // After a response, the requester's timer runs and no reminder is needed.
+        self.ack_due |= rerun.take_reminder(cx.now) && self.ack_end == Some(self.expected);
+        if let Some(end) = rerun.take_asked() {
+            // The full ACK waits its turn behind responses, and for a busy link.
+            self.ack_due =
+                self.ack_due || !self.replies.is_idle() || !self.answer(cx, Syndrome::Ack, end - 1);
         }
     }
 
@@ -370,8 +395,15 @@ impl Responder {
     ) {
         cx.host.count(Counter::DuplicateRequest, run.count);
         if matches!(run.header.op, Op::Send { .. } | Op::Write { .. }) {
-            self.ack_due = true;
-        } else if !self.replies.replay(cx, &run.header.op, seq) {
+            let packets = seq..seq + Seq::from(run.count);
+            // Within a message the full ACK is harmless, and lets the requester skip ahead.
+            self.rerun = Rerun::after(self.rerun, packets, run.header.ack_request, cx.now)
+                .filter(|_| matches!(self.message, Message::None));
+            self.ack_due |= self.rerun.is_none();
+            return;
+        }
+        self.rerun = None;
+        if !self.replies.replay(cx, &run.header.op, seq) {
             cx.count(Counter::DropStale);
         } else if self.ack_end.is_some_and(|end| end <= seq) {
             // The response implies the ACK, which must not follow it: see `ack_end`.

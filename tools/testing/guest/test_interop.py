@@ -5,7 +5,7 @@ import re
 from itertools import permutations
 
 import pytest
-from harness import RUST, C, Machine, between, traffic
+from harness import RUST, C, Machine, between, soak, traffic
 
 BATCHING = Machine(append="rdma_rxe.batching=2")
 # For nftables: the first byte after the UDP header.
@@ -71,3 +71,16 @@ def test_every_opcode_across_stacks_with_loss(guests, mtu, version):
         omit = ["flush"] if client.is_rust("rdma_rxe") else ["flush", "atomic_write"]
         traffic.opcodes(client, server, version, lossy=True, omit=omit)
     assert sum(guest.stop_dropping() for guest in guests) > 0
+
+
+@between(soak((RUST, C)))
+def test_c_with_a_full_queue_survives_heavy_loss(guests):
+    """C rxe hangs on ACKs that run ahead of its resends, as those of its own kind do."""
+    link(guests, 1500)
+    ours, theirs = guests
+    ours.drop_share_of_arrivals(5)
+    theirs.drop_share_of_arrivals(25)
+    command = "ib_write_bw -d rxe0 -x 1 -F -N -t 1 -s 49152 -n 300 -u 11"
+    ours.serve(command, tcp=traffic.PERFTEST_PORT)
+    assert traffic.perftest_results(theirs.run(f"{command} {ours.ipv4}"))[:2] == [49152, 300]
+    assert ours.stop_dropping() > 0 and theirs.stop_dropping() > 0

@@ -172,6 +172,80 @@ fn the_requester_goes_back_for_a_peer_that_discards() {
     assert_eq!(world[A].device.counter(Counter::Resent), 14);
 }
 
+/// Returns QPs that have completed a WRITE with PSNs 1 to 8.
+fn after_a_write() -> World {
+    let mut world = warm([Config::NETWORK; 2]);
+    time_with_drops(&mut world, write(0, 8 << 10), A, &[]);
+    world
+}
+
+/// Has packet `psn` of that WRITE arrive again, and returns the PSNs of the ACKs within `time`.
+fn acks_for_duplicate(world: &mut World, psn: u32, ack_request: bool, time: u64) -> Vec<u32> {
+    let mut sent = world.links[A].captured().iter().map(|(_, header)| *header);
+    let mut header = sent.find(|header| header.psn.get() == psn).unwrap();
+    header.ack_request = ack_request;
+    let before = world.links[B].captured().len();
+    let run = Run {
+        header,
+        count: 1,
+        len: 1024,
+        payload: vec![0; 1024],
+    };
+    world.inject(B, &run);
+    world.run_for(time);
+    let answers = world.links[B].captured()[before..].iter();
+    answers.map(|(_, header)| header.psn.get()).collect()
+}
+
+#[test]
+fn no_ack_runs_ahead_of_a_requester_that_has_gone_back() {
+    let mut world = after_a_write();
+    for psn in 2..=8 {
+        let asks = psn % 4 == 0;
+        let acks = acks_for_duplicate(&mut world, psn, asks, 20 * MS);
+        assert_eq!(acks, Vec::from_iter(asks.then_some(psn)));
+    }
+}
+
+#[test]
+fn a_rerun_can_start_with_the_missing_packet() {
+    let mut world = warm([Config::NETWORK; 2]);
+    world.links[B].drop_if(|_| true);
+    world[A].qp.attributes_mut().ack_timeout = 0;
+    world.links[A].drop_psns(&[3]);
+    world.post(A, write(0, 8 << 10), 0);
+    world.settle();
+    assert_eq!(acks_for_duplicate(&mut world, 3, false, MS), [8]);
+    assert_eq!(acks_for_duplicate(&mut world, 4, true, MS), [4]);
+}
+
+#[test]
+fn a_requester_that_falls_silent_is_reminded_a_few_times() {
+    let mut world = after_a_write();
+    assert_eq!(
+        acks_for_duplicate(&mut world, 7, false, 60 * SECOND),
+        [8; 4]
+    );
+    assert_eq!(world[B].qp.deadline(), None);
+
+    assert!(acks_for_duplicate(&mut world, 7, false, MS).is_empty());
+    time_with_drops(&mut world, write(0, 8), A, &[]);
+    let answers = world.links[B].captured().iter().rev().take(2);
+    let times: Vec<u64> = answers.map(|(time, _)| *time).collect();
+    assert!(
+        times[0] - times[1] > 50 * SECOND,
+        "only the new request is answered"
+    );
+}
+
+#[test]
+fn a_probe_gets_the_full_ack_at_once() {
+    let mut world = after_a_write();
+    assert_eq!(acks_for_duplicate(&mut world, 3, true, SECOND), [8]);
+    assert!(acks_for_duplicate(&mut world, 5, false, MS).is_empty());
+    assert_eq!(acks_for_duplicate(&mut world, 3, true, SECOND), [8]);
+}
+
 #[test]
 fn probes_find_lost_tails_acks_naks_and_repairs() {
     let (write, read) = (write(0, 8 << 10), read(0, 8 << 10));
