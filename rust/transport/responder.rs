@@ -162,7 +162,10 @@ impl Responder {
         } else if seq + Seq::from(run.count) <= self.expected {
             self.handle_duplicate(cx, run, seq);
         } else {
-            // A repair asks for an ACK, so this is likely the first packet of a rerun.
+            if let Some(rerun) = &mut self.rerun {
+                self.ack_due |= rerun.take_asked().is_some();
+            }
+            // A lone repair would ask for an ACK, so more packets are likely to follow.
             let starts_rerun = self.held == Held::Early && !run.header.ack_request;
             self.rerun = starts_rerun.then(|| Rerun::at(seq + Seq::from(run.count), cx.now));
             self.accept(cx, run, seq);
@@ -242,13 +245,19 @@ impl Responder {
         let Some(rerun) = &mut self.rerun else {
             return;
         };
-        // After a response, the requester's timer runs and no reminder is needed.
-        self.ack_due |= rerun.take_reminder(cx.now) && self.ack_end == Some(self.expected);
-        if let Some(end) = rerun.take_asked() {
-            // The full ACK waits its turn behind responses, and for a busy link.
-            self.ack_due =
-                self.ack_due || !self.replies.is_idle() || !self.answer(cx, Syndrome::Ack, end - 1);
+        let mut wants_full_ack = rerun.take_reminder(cx.now);
+        match rerun.take_asked() {
+            // C rxe fails on an ACK for an earlier packet while it misses part of a response.
+            Some(end) if self.replies.has_any_from(cx, end) => wants_full_ack = true,
+            Some(end) => {
+                self.ack_due = self.ack_due
+                    || !self.replies.is_idle()
+                    || !self.answer(cx, Syndrome::Ack, end - 1);
+            }
+            None => {}
         }
+        // If the newest request has a response, the requester will come to it and ask again.
+        self.ack_due |= wants_full_ack && self.ack_end == Some(self.expected);
     }
 
     /// Completes receive requests as flushed, within the budget.

@@ -180,6 +180,11 @@ impl ReplyQueue {
         self.unread != 0
     }
 
+    /// Whether a recorded response starts at `seq` or later.
+    pub(super) fn has_any_from<H: Host>(&self, cx: &mut Context<'_, H>, seq: Seq) -> bool {
+        self.len != 0 && self.get(cx, 1).is_some_and(|newest| newest.first >= seq)
+    }
+
     /// Whether a new record would replace none whose response has yet to leave.
     pub(super) fn has_room<H: Host>(&self, cx: &mut Context<'_, H>) -> bool {
         let capacity = cx.host.replies().len();

@@ -35,7 +35,7 @@ impl Rerun {
     }
 
     /// Returns the state after duplicate `packets` of a SEND or WRITE. `None` says that
-    /// they are a probe or a repair, which always asks for an ACK and wants the full one.
+    /// they stand alone, as a probe does, and want the full ACK.
     pub(super) fn after(
         previous: Option<Self>,
         packets: Range<Seq>,

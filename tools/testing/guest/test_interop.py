@@ -80,7 +80,7 @@ def test_c_with_a_full_queue_survives_heavy_loss(guests):
     ours, theirs = guests
     ours.drop_share_of_arrivals(5)
     theirs.drop_share_of_arrivals(25)
-    command = "ib_write_bw -d rxe0 -x 1 -F -N -t 1 -s 49152 -n 300 -u 11"
+    command = "ib_write_bw -d rxe0 -x 1 -F -N -t 1 -s 49152 -n 300 -u 15"
     ours.serve(command, tcp=traffic.PERFTEST_PORT)
     assert traffic.perftest_results(theirs.run(f"{command} {ours.ipv4}"))[:2] == [49152, 300]
     assert ours.stop_dropping() > 0 and theirs.stop_dropping() > 0

@@ -179,22 +179,30 @@ fn after_a_write() -> World {
     world
 }
 
-/// Has packet `psn` of that WRITE arrive again, and returns the PSNs of the ACKs within `time`.
-fn acks_for_duplicate(world: &mut World, psn: u32, ack_request: bool, time: u64) -> Vec<u32> {
+/// Returns packet `psn` of that WRITE.
+fn packet(world: &World, psn: u32, ack_request: bool) -> Run<Vec<u8>> {
     let mut sent = world.links[A].captured().iter().map(|(_, header)| *header);
     let mut header = sent.find(|header| header.psn.get() == psn).unwrap();
     header.ack_request = ack_request;
-    let before = world.links[B].captured().len();
-    let run = Run {
+    Run {
         header,
         count: 1,
         len: 1024,
         payload: vec![0; 1024],
-    };
-    world.inject(B, &run);
+    }
+}
+
+/// Has `run` arrive, and returns the PSNs of the ACKs within `time`.
+fn acks_for(world: &mut World, run: &Run<Vec<u8>>, time: u64) -> Vec<u32> {
+    let before = world.links[B].captured().len();
+    world.inject(B, run);
     world.run_for(time);
     let answers = world.links[B].captured()[before..].iter();
     answers.map(|(_, header)| header.psn.get()).collect()
+}
+
+fn acks_for_duplicate(world: &mut World, psn: u32, ack_request: bool, time: u64) -> Vec<u32> {
+    acks_for(world, &packet(world, psn, ack_request), time)
 }
 
 #[test]
@@ -236,6 +244,29 @@ fn a_requester_that_falls_silent_is_reminded_a_few_times() {
         times[0] - times[1] > 50 * SECOND,
         "only the new request is answered"
     );
+}
+
+#[test]
+fn no_ack_for_a_rerun_falls_behind_a_response() {
+    let mut world = after_a_write();
+    time_with_drops(&mut world, read(0, 2 << 10), A, &[]);
+    assert!(acks_for_duplicate(&mut world, 7, false, MS).is_empty());
+    assert!(acks_for_duplicate(&mut world, 8, true, SECOND).is_empty());
+
+    time_with_drops(&mut world, write(0, 8), A, &[]);
+    assert!(acks_for_duplicate(&mut world, 7, false, MS).is_empty());
+    assert_eq!(acks_for_duplicate(&mut world, 8, true, MS), [11]);
+}
+
+#[test]
+fn a_new_packet_does_not_cancel_the_ack_for_a_rerun() {
+    let mut world = after_a_write();
+    acks_for_duplicate(&mut world, 7, false, MS);
+    let last = packet(&world, 8, true);
+    let mut next = packet(&world, 1, false);
+    next.header.psn = last.header.psn.after(1);
+    world.inject(B, &last);
+    assert_eq!(acks_for(&mut world, &next, MS), [9]);
 }
 
 #[test]
