@@ -153,5 +153,6 @@ def test_without_early_resends_a_loss_costs_an_interval(cm):
 @pytest.mark.parametrize("scenario", ["disconnect", "cross", "destroy"])
 def test_a_thousand_disconnects_with_loss_arrive_within_ten_seconds(cm, scenario):
     cm.play(drop("b", "dreq", first=200))
-    cm.play(drop("a", "drep", first=200))
+    # Where DREQs cross there are few DREPs, and one connection could lose 200 in a row.
+    cm.play(drop("a", "drep", first=200) + " once=1")
     assert crowd(cm.guest, f"{scenario} 1000")["disconnect"][1] < 10

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Loses chosen CM messages as they reach a network device over IPv4. */
 
+#include <linux/hash.h>
 #include <linux/ip.h>
 #include <linux/rtnetlink.h>
 #include <linux/udp.h>
@@ -9,6 +10,7 @@
 
 #define MESSAGES 11
 #define FIRST_ATTRIBUTE 0x10
+#define SEEN_BITS 14
 
 struct cm_packet {
 	struct iphdr ip;
@@ -22,6 +24,9 @@ struct filter {
 	struct net_device *netdev;
 	/* How many more of each type to lose. */
 	atomic_t quota[MESSAGES];
+	/* Whether to lose one message of a transaction at most, and hashes of those that came. */
+	bool once;
+	DECLARE_BITMAP(seen, 1 << SEEN_BITS);
 };
 
 /* Guarded by the RTNL. */
@@ -37,7 +42,12 @@ static rx_handler_result_t sift(struct sk_buff **skb)
 	    packet.udp.dest != htons(ROCE_V2_UDP_DPORT) || (ntohl(packet.bth[1]) & 0xffffff) != 1)
 		return RX_HANDLER_PASS;
 	message = ntohs(packet.mad.attr_id) - FIRST_ATTRIBUTE;
-	if (message >= MESSAGES || atomic_dec_if_positive(&filter->quota[message]) < 0)
+	if (message >= MESSAGES || !atomic_read(&filter->quota[message]))
+		return RX_HANDLER_PASS;
+	if (filter->once &&
+	    test_and_set_bit(hash_64(be64_to_cpu(packet.mad.tid), SEEN_BITS), filter->seen))
+		return RX_HANDLER_PASS;
+	if (atomic_dec_if_positive(&filter->quota[message]) < 0)
 		return RX_HANDLER_PASS;
 	kfree_skb(*skb);
 	return RX_HANDLER_CONSUMED;
@@ -65,7 +75,7 @@ static struct filter *add_filter(struct ib_device *device)
 	return filter;
 }
 
-/* Loses the `first` messages with the number `message`. Both default to all. */
+/* Loses the `first` messages with the number `message`, by default all. `once` spares repeats. */
 int lose(const char *line)
 {
 	struct ib_device *device = find_device(line);
@@ -75,6 +85,8 @@ int lose(const char *line)
 		return -ENODEV;
 	rtnl_lock();
 	filter = find_filter(device) ?: add_filter(device);
+	if (filter)
+		filter->once = option(line, "once", 0);
 	for (int i = 0; filter && i < MESSAGES; i++)
 		if (option(line, "message", i) == i)
 			atomic_set(&filter->quota[i], option(line, "first", INT_MAX));
