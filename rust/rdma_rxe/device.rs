@@ -131,6 +131,10 @@ impl Provider for Device {
         kernel::module::this_module::<crate::Rxe>()
     }
 
+    fn gid_table_len() -> u16 {
+        settings::max_gids()
+    }
+
     fn add(driver: Arc<Driver>, core: &rdma::Device, parent: &net::Device) -> Result<Arc<Self>> {
         // The VLANs of a parent are served by the parent's device.
         if parent.is_vlan() {

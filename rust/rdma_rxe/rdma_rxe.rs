@@ -58,6 +58,10 @@ module! {
             default: true,
             description: "Also accept and try the ICRC that C rxe gives a FLUSH",
         },
+        max_gids: u16 {
+            default: 1024,
+            description: "Entries of each device's GID table, from 4 to 1024",
+        },
         selective_repeat: bool {
             default: true,
             description: "Keep packets that arrive out of order, and resend only what is missing",

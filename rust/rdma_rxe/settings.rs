@@ -29,7 +29,6 @@ pub(crate) const LIMITS: Limits = Limits {
     fast_pages: 512,
     groups: 8192,
     group_members: 56,
-    gids: 1024,
     message_len: transport::MAX_MESSAGE_LEN,
     ack_delay: 15,
     access: Access::ANY_WRITE
@@ -56,6 +55,10 @@ pub(crate) fn transport(local: bool) -> Config {
         delay_acks: parameters::delay_acks.value(),
         ..Config::NETWORK
     }
+}
+
+pub(crate) fn max_gids() -> u16 {
+    parameters::max_gids.value().clamp(4, 1024)
 }
 
 pub(crate) fn local_shortcut() -> bool {

@@ -76,6 +76,9 @@ pub trait Provider: Send + Sync + Sized + 'static {
     /// Returns the driver's module.
     fn module() -> &'static ThisModule;
 
+    /// Returns how many entries a GID table has. The answer must never change.
+    fn gid_table_len() -> u16;
+
     /// Creates a device on `parent`. The tables of `device` exist only while it has objects.
     fn add(
         driver: Arc<Self::Driver>,

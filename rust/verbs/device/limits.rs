@@ -69,8 +69,6 @@ pub struct Limits {
     pub groups: u32,
     /// QPs in one group.
     pub group_members: u32,
-    /// Entries of the GID table.
-    pub gids: u32,
     /// Bytes of a message.
     pub message_len: u32,
     /// The exponent of the time that an acknowledgement may take.

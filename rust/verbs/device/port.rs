@@ -83,7 +83,7 @@ unsafe extern "C" fn query<P: Provider>(
             subnet_prefix: SUBNET_PREFIX,
             max_mtu: Mtu::B4096 as u32,
             active_mtu: status.mtu as u32,
-            gid_tbl_len: P::LIMITS.gids as c_int,
+            gid_tbl_len: P::gid_table_len().into(),
             pkey_tbl_len: 1,
             max_vl_num: 1,
             active_speed: bindings::ib_port_speed_IB_SPEED_SDR as u16,
@@ -143,7 +143,7 @@ unsafe extern "C" fn immutable<P: Provider>(
 ) -> c_int {
     let immutable = bindings::ib_port_immutable {
         pkey_tbl_len: 1,
-        gid_tbl_len: P::LIMITS.gids as c_int,
+        gid_tbl_len: P::gid_table_len().into(),
         core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
         max_mad_size: bindings::IB_MGMT_MAD_SIZE,
     };

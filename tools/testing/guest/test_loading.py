@@ -4,6 +4,7 @@
 import re
 import textwrap
 
+import pytest
 from harness import DEBUG, MODULES, RUST, TOP, runs_on, soak, traffic
 
 UNLOAD = "rmmod rdma_rxe rdma_ucm rdma_cm ib_cm; [ ! -e /sys/module/rdma_rust ] || rmmod rdma_rust"
@@ -29,6 +30,17 @@ def test_modules_load_on_demand(guest):
     # `rdma link add` asks for rdma_rxe by its alias, and librdmacm for rdma_ucm.
     traffic.rping(*guest.pair())
     guest.check_stack()
+
+
+@pytest.mark.parametrize(("asked", "size"), [(0, 4), (6, 6), (5000, 1024)])
+def test_max_gids(guest, asked, size):
+    guest.run(f"rmmod rdma_rxe; modprobe rdma_rxe max_gids={asked}")
+    a, b = guest.pair()
+    assert f"gid_tbl_len:\t\t{size}\n" in guest.run("ibv_devinfo -v -d rxe_a").stdout
+    a.run("printf 'address add 10.0.1.%d/32 dev veth_a\\n' {1..5} | ip -batch -")
+    guest.until(f"[ $(ibv_devinfo -v -d rxe_a | grep -c 'GID\\[') = {min(size, 8)} ]")
+    traffic.rping(a, b)
+    guest.run("rmmod rdma_rxe; modprobe rdma_rxe")
 
 
 @runs_on(RUST, soak(DEBUG))
