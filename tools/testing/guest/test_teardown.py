@@ -7,48 +7,25 @@ import time
 import pytest
 from harness import DEBUG, faults, runs_on, scaled, storm, traffic, verbs
 from harness.cm import Consumer
-from test_parents import REMOVALS, awaited
+from test_parents import REMOVALS
 
-ENDINGS = {
-    **REMOVALS,
-    "driver": "rmmod rdma_rxe",
-    # A program's file keeps them loaded, so they go just after it, with its DREQs under way.
-    "managers": "until rmmod rdma_ucm; do sleep 0.01; done; rmmod rdma_cm ib_cm",
-}
+ENDINGS = ["device", "netdev", "move", "namespace", "driver", "managers"]
 
 
-def end_at_a_seeded_moment(guest, ending, seeded):
-    a, b = guest.pair()
-    data = verbs.start(guest, "until_removal", verbs.devices(a, b, seeded.choice([4, 6])))
-    setups = storm.start(guest, seeded.getrandbits(31))
-    a.run(f"tc qdisc add dev veth_a root netem delay {seeded.choice([1, 20, 200])}ms loss 5%")
-    time.sleep(seeded.random() / 2)
-    if ending == "managers":
-        setups.kill()
-    with awaited(guest, ending):
-        guest.run(ENDINGS[ending])
-        if ending == "managers":
-            guest.run("rdma link del rxe_a")
-        elif ending == "namespace":
-            # Its ids keep the namespace.
-            setups.kill()
-    verbs.finish(data)
-    if ending not in ("managers", "namespace"):
-        storm.finish(setups)
-    guest.reset()
-    guest.run("modprobe -a rdma_rxe rdma_ucm")
-    guest.check_log()
+def end_at_seeded_moments(guest, ending, rounds):
+    guest.build("ucma")
+    command = f"{guest.build('verbs')} {verbs.PAIR} {rounds} endings.{ending}"
+    guest.run(command, timeout=300 + 15 * rounds)
 
 
 @pytest.mark.soak
 @runs_on(faults.POISONED, DEBUG)
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_endings(guest, ending):
-    seeded = random.Random(ending)
-    for _ in range(scaled(1000)):
-        end_at_a_seeded_moment(guest, ending, seeded)
+    a, b = guest.pair()
+    end_at_seeded_moments(guest, ending, scaled(1000))
     guest.check_stack()
-    traffic.rping(*guest.pair())
+    traffic.rping(a, b)
 
 
 @pytest.mark.soak
@@ -84,6 +61,7 @@ def test_a_qp_outlives_the_namespace_of_its_route(guest):
 @pytest.mark.soak
 def test_endings_leak_nothing(boot):
     guest = boot(faults.LEAK_CHECKED)
+    guest.pair()
     for ending in ENDINGS:
-        end_at_a_seeded_moment(guest, ending, random.Random(ending))
+        end_at_seeded_moments(guest, ending, 5)
     faults.check_leaks(guest)

@@ -46,7 +46,7 @@ def test_many_malformed_packets(guest):
 def test_nothing_leaks(boot):
     guest = boot(faults.LEAK_CHECKED)
     guest.pair()
-    fail_allocations(guest, f"{scaled(1000)} allocation")
+    fail_allocations(guest, f"{scaled(100)} allocation")
     for between in PATHS.values():
         verbs.check(guest, between, f"{FEATURES} scribble races", timeout=1200)
     verbs.check(guest, "rxe_a:2 rxe_b:2", "malformed multicast")

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .guest import Guest
-from .machine import Machine
+from .machine import FEW_GIDS, Machine
 
-LEAK_CHECKED = Machine(kernel="debug", append="kmemleak=on")
-# Catches less than KASAN does, but adds and removes a device many times faster.
-POISONED = Machine(append="slab_debug=FP")
+KMEMLEAK = "kmemleak=on"
+LEAK_CHECKED = Machine(kernel="debug", append=KMEMLEAK)
+# Catches less than KASAN does, but is several times as fast.
+POISONED = Machine(append=f"slab_debug=FP {FEW_GIDS}")
 DEBUGFS = "/sys/kernel/debug"
 
 
@@ -34,10 +35,16 @@ def in_workers(guest: Guest, percent: int) -> Iterator[None]:
 
 
 def check_leaks(guest: Guest) -> None:
-    """Removes the test's devices and all our modules. The guest must be `LEAK_CHECKED`."""
+    """Removes the test's devices and all our modules. The guest must have `KMEMLEAK`."""
     __tracebackhide__ = True
     guest.reset()
-    guest.run("rmmod rdma_rxe rdma_ucm rdma_cm ib_cm rdma_rust")
+    guest.run("""
+        shopt -s nullglob
+        for path in /sys/module/{rdma_cm/holders/*,rdma_cm,ib_cm/holders/*,ib_cm,rdma_rxe}; do
+            [ ! -e "/sys/module/${path##*/}" ] || rmmod "${path##*/}"
+        done
+        rmmod rdma_rust
+    """)
     # An object is reported once it is five seconds old and two scans have missed it.
     guest.run(f"cd {DEBUGFS}; sleep 6; for _ in 1 2 3; do echo scan >kmemleak; done", 600)
     assert guest.read(f"{DEBUGFS}/kmemleak") == ""

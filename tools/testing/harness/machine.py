@@ -7,6 +7,7 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[3]
 MODULES = ("ib_cm", "rdma_cm", "rdma_ucm", "rdma_rxe")
+FEW_GIDS = "rdma_rxe.max_gids=16"
 
 
 @dataclass(frozen=True, order=True)
@@ -28,7 +29,11 @@ class Machine:
 
     def options(self) -> list[str]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return [f"--{name}={value}" for name, value in values.items() if value]
+        options = [f"--{name}={value}" for name, value in values.items() if value]
+        # The checkers need many seconds for the sysfs files of a full GID table.
+        if self.kernel == "debug" and "rdma_rxe" in self.rust_modules:
+            options.insert(0, f"--append={FEW_GIDS}")
+        return options
 
     def __str__(self) -> str:
         unusual = [

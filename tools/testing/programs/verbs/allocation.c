@@ -3,8 +3,7 @@
 #include "verbs.h"
 
 #include <arpa/inet.h>
-#include <linux/netlink.h>
-#include <rdma/rdma_netlink.h>
+#include <netlink/msg.h>
 
 #include "lib/fault.h"
 
@@ -131,60 +130,40 @@ CASE(groups)
 	}
 }
 
-static void add_text(struct nlmsghdr *message, int type, const char *text)
-{
-	struct nlattr *attribute = (void *)message + message->nlmsg_len;
-
-	*attribute = (struct nlattr){ NLA_HDRLEN + strlen(text) + 1, type };
-	strcpy((char *)attribute + NLA_HDRLEN, text);
-	message->nlmsg_len += NLA_ALIGN(attribute->nla_len);
-}
-
 /* Adds a device on "spare" and removes it again. Returns how many allocations were still to come. */
 static int try_link(int nth, bool *added)
 {
+	struct nl_msg *request = device_request("rxe_spare", "spare");
 	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA), left;
-	uint32_t buffer[64] = {};
-	struct nlmsghdr *message = (void *)buffer;
 
-	message->nlmsg_len = NLMSG_HDRLEN;
-	message->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_NEWLINK);
-	message->nlmsg_flags = NLM_F_REQUEST;
-	add_text(message, RDMA_NLDEV_ATTR_DEV_NAME, "rxe_spare");
-	add_text(message, RDMA_NLDEV_ATTR_LINK_TYPE, "rxe");
-	add_text(message, RDMA_NLDEV_ATTR_NDEV_NAME, "spare");
 	arm_fault(nth);
-	(void)send(fd, message, message->nlmsg_len, 0);
+	(void)send(fd, nlmsg_hdr(request), nlmsg_hdr(request)->nlmsg_len, 0);
 	left = disarm_fault();
 	close(fd);
-	*added = !access("/sys/class/infiniband/rxe_spare", F_OK);
-	if (*added)
-		OK(system("rdma link del rxe_spare"));
+	nlmsg_free(request);
+	*added = has_device("rxe_spare");
+	if (*added) {
+		list_devices();
+		remove_device("rxe_spare");
+	}
 	return left;
 }
 
-/* The driver's allocations come first. Thousands for ib_core's sysfs files follow. */
+/* A hundred rounds fail every allocation. Fewer fail the driver's own, and that share of the rest. */
 CASE(link)
 {
+	const int never = 1000000, own = 40;
 	int failures = 0;
-	bool added;
-
-	for (int nth = 40; nth >= 0; nth--) {
-		try_link(nth, &added);
-		failures += !added;
-	}
-	CHECK(added && failures > 10);
-}
-
-/* The last thousand include those for QP 1 and the connection managers. Each round fails one. */
-CASE(link_clients)
-{
-	const int never = 1000000, last = 1000;
 	bool added;
 	int total = never - try_link(never, &added);
 
-	for (unsigned int round = 0; round < rounds; round++)
-		try_link(total - round * last / rounds, &added);
+	for (int nth = 1; nth <= total; nth++) {
+		if (nth > own && nth * rounds % 100 >= rounds)
+			continue;
+		try_link(nth, &added);
+		failures += !added;
+	}
 	try_link(0, &added);
-	CHECK(added);
+	printf("%d allocations, %d failures\n", total, failures);
+	CHECK(added && failures > 10);
 }

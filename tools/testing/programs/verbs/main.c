@@ -19,6 +19,7 @@ static struct test {
 } tests[256];
 static size_t test_count;
 static const char *current = "verbs";
+static struct ibv_device **devices;
 
 void add_case(const char *file, const char *name, void (*run)(void))
 {
@@ -40,17 +41,25 @@ void fail(const char *format, ...)
 	_exit(1);
 }
 
+void list_devices(void)
+{
+	if (devices)
+		ibv_free_device_list(devices);
+	devices = MADE(ibv_get_device_list(NULL));
+}
+
+struct ibv_device *find_device(const char *name)
+{
+	struct ibv_device **device = devices;
+
+	while (*device && strcmp((*device)->name, name))
+		device++;
+	return MADE(*device);
+}
+
 void open_host(struct host *host)
 {
-	static struct ibv_device **devices;
-	struct ibv_device **device;
-
-	if (!devices)
-		devices = MADE(ibv_get_device_list(NULL));
-	for (device = devices; *device && strcmp((*device)->name, host->name);)
-		device++;
-	CHECK(*device);
-	host->context = MADE(ibv_open_device(*device));
+	host->context = MADE(ibv_open_device(find_device(host->name)));
 	host->pd = MADE(ibv_alloc_pd(host->context));
 	OK(ibv_query_gid(host->context, 1, host->gid_index, &host->gid));
 }
@@ -61,8 +70,13 @@ void reopen_hosts(void)
 	open_host(&host_b);
 }
 
-static void run_beside_bystander(const struct test *test)
+void run_case(const char *name)
 {
+	const struct test *test = tests;
+
+	while (strcmp(test->name, name))
+		CHECK(++test < tests + test_count);
+	current = name;
 	reopen_hosts();
 	PAIR();
 
@@ -70,17 +84,15 @@ static void run_beside_bystander(const struct test *test)
 	transfer(a, 3000);
 	transfer(b, 3000);
 	check_guards();
+	_exit(0);
 }
 
 static bool passes(const struct test *test)
 {
 	int status;
 
-	current = test->name;
-	if (!fork()) {
-		run_beside_bystander(test);
-		_exit(0);
-	}
+	if (!fork())
+		run_case(test->name);
 	CHECK(wait(&status) > 0);
 	if (WIFSIGNALED(status))
 		printf("FAILED %s: %s\n", test->name, strsignal(WTERMSIG(status)));
@@ -104,7 +116,6 @@ static bool matches(const char *name, const char *pattern)
 
 int main(int argc, char **argv)
 {
-	struct host probe;
 	bool good = true;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -112,9 +123,7 @@ int main(int argc, char **argv)
 	parse_host(&host_a, argv[1]);
 	parse_host(&host_b, argv[2]);
 	/* The cases inherit the list of devices, which is slow to make. */
-	probe = host_a;
-	open_host(&probe);
-	OK(ibv_close_device(probe.context));
+	list_devices();
 
 	for (char **word = argv + 3; *word; word++) {
 		bool found = isdigit(**word);

@@ -90,6 +90,9 @@ extern unsigned int rounds;
 /* main.c */
 void add_case(const char *file, const char *name, void (*run)(void));
 __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
+void list_devices(void);
+struct ibv_device *find_device(const char *name);
+__attribute__((noreturn)) void run_case(const char *name);
 void open_host(struct host *host);
 void reopen_hosts(void);
 
@@ -135,6 +138,18 @@ bool has_no_event(struct host *host);
 void transfer(struct end *from, uint32_t len);
 long long read_port_file(const struct host *host, const char *folder, const char *name);
 long long counter(const struct host *host, const char *name);
+
+/* network.c */
+void add_veths(void);
+void remove_veths(const struct host *from);
+void move_veth_a_away(void);
+void set_netem_on_veth_a(int delay_us, int loss_percent);
+void add_namespace_a(void);
+void remove_namespace_a(void);
+struct nl_msg *device_request(const char *name, const char *netdev);
+bool has_device(const char *name);
+bool add_device(const struct host *host);
+void remove_device(const char *name);
 
 /* commands.c: what the provider of rdma-core 56 has no call for. They return an errno. */
 int ring_doorbell(struct ibv_qp *qp);
