@@ -77,6 +77,7 @@ def start_nfs_server(server):
     """)
 
 
+@pytest.mark.not_on_debug("that kernel has no NFS")
 @runs_on(RUST, soak(C))
 def test_nfs(guest):
     guest.discard()

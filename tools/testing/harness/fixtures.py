@@ -9,32 +9,39 @@ from pathlib import Path
 import pytest
 from _pytest.terminal import TerminalReporter
 
+from . import faults
 from .cm import Consumer
 from .guest import Guest, linked_guests
 from .machine import RUST, Machine
 
 FAILED = pytest.StashKey[bool]()
 GUESTS = pytest.StashKey[list[Guest]]()
+NEXT_MACHINES = pytest.StashKey[tuple[Machine, ...]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--stack", help="use this stack where a test asks for the all-Rust one")
-    parser.addoption("--kernel", help="use this kernel for all guests")
+    parser.addoption("--kernel", help="use this kernel wherever a test asks for our modules")
     parser.addoption("--counts", help="write the numbers passed, failed and skipped to this file")
 
 
 def overridden(machine: Machine, config: pytest.Config) -> Machine:
     stack = config.getoption("stack") if machine.stack == "rust" else None
-    kernel = config.getoption("kernel")
-    return dataclasses.replace(
+    kernel = config.getoption("kernel") if machine.rust_modules else None
+    machine = dataclasses.replace(
         machine, stack=stack or machine.stack, kernel=kernel or machine.kernel
     )
+    if kernel == "debug" and machine.rust_modules:
+        return dataclasses.replace(machine, append=f"{machine.append} {faults.KMEMLEAK}".strip())
+    return machine
 
 
 def machines_of(item: pytest.Item) -> tuple[Machine, ...]:
     """The machines of the shared guests that a test uses."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    if "guests" in parameters:
+    if item.get_closest_marker("skip"):
+        machines = ()
+    elif "guests" in parameters:
         machines = parameters["guests"]
     elif "guest" in getattr(item, "fixturenames", ()):
         machines = (parameters.get("guest", RUST),)
@@ -67,11 +74,15 @@ class Pool:
                 guest.check_log()
             yield self.guests
             if not item.stash.get(FAILED, False):
+                needed = item.stash[NEXT_MACHINES] == machines
+                needed &= all(guest.reusable for guest in self.guests)
                 for guest in self.guests:
-                    if guest.reusable:
+                    if not needed and faults.KMEMLEAK in guest.machine.append:
+                        faults.check_leaks(guest)
+                    elif guest.reusable:
                         guest.reset()
                     guest.check_log()
-                keep = all(guest.reusable for guest in self.guests)
+                keep = needed
         finally:
             if not keep:
                 self.close()
@@ -122,8 +133,17 @@ def boot(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Callable[[Machi
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("kernel") == "debug":
+        for item in items:
+            if mark := item.get_closest_marker("not_on_debug"):
+                item.add_marker(pytest.mark.skip(*mark.args))
     items.sort(key=machines_of)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item, nextitem: pytest.Item | None) -> None:
+    item.stash[NEXT_MACHINES] = machines_of(nextitem) if nextitem else ()
 
 
 @pytest.hookimpl(wrapper=True)
