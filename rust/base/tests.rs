@@ -241,15 +241,16 @@ mod suite {
     }
 
     #[test]
-    fn only_an_aligned_word_is_atomic() {
+    fn only_an_aligned_word_is_atomic() -> Result {
         #[repr(align(8))]
         struct Aligned([u8; 16]);
 
         let mut bytes = Aligned([0; 16]);
         for (range, is_word) in [(8..16, true), (4..12, false), (0..4, false), (0..16, false)] {
-            let span = SpanMut::from(&mut bytes.0[range]);
+            let span = SpanMut::from(bytes.0.get_mut(range).ok_or(EINVAL)?);
             assert_eq!(span.into_atomic().is_some(), is_word);
         }
+        Ok(())
     }
 
     #[test]

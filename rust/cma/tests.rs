@@ -6,7 +6,6 @@ use crate::{
     Address,
     IbAddress, //
 };
-use kernel::prelude::*;
 use rdma::Gid;
 
 #[kernel::macros::kunit_tests(rdma_rust_cma)]

@@ -27,7 +27,13 @@ fn scramble(slot: &mut [u8], state: &mut u64) {
     for word in slot.chunks_exact_mut(4) {
         *state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
         let bits = (*state >> 32) as u32;
-        word.copy_from_slice(&(bits >> [0, 25, 28, 30][bits as usize % 4]).to_ne_bytes());
+        let shift = match bits % 4 {
+            0 => 0,
+            1 => 25,
+            2 => 28,
+            _ => 30,
+        };
+        word.copy_from_slice(&(bits >> shift).to_ne_bytes());
     }
 }
 

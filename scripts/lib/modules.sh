@@ -6,6 +6,7 @@
 make_modules() {
 	local folder=$1
 	shift
+	[[ $KERNEL_RELEASE != *-debug ]] || set -- CONFIG_RDMA_RUST_KUNIT_TEST=y "$@"
 	mkdir -p "$folder"
 	(
 		flock 9
@@ -17,7 +18,6 @@ make_modules() {
 # Builds what is stale, and sets MODULES to the folder that holds the .ko files.
 build_modules() {
 	MODULES=$OUT/${KERNEL##*/}
-	[[ $KERNEL_RELEASE != *-debug ]] || set -- CONFIG_RDMA_RUST_KUNIT_TEST=y "$@"
 	make_modules "$MODULES" "$@" modules || die "the modules did not build"
 }
 
