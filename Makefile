@@ -101,7 +101,7 @@ With the project's own toolchain and guests, which are set up on first use:
     T=NAME         only the tests whose names contain NAME
     JOBS=1         one guest test at a time
     STACK=c        this stack in place of the all-Rust one
-    KERNEL=debug   this kernel for all guests
+    KERNEL=debug   this kernel under our modules; debug also looks for leaks
   soak           the same, with the long tests and the fuzzers too
     SCALE=0.01     this fraction of their rounds and minutes
   test-workloads run NVMe, NFS, SRP, iSER, RDS, libfabric, UCX, Open MPI and rsockets

@@ -40,8 +40,8 @@ def machines_of(item: pytest.Item) -> tuple[Machine, ...]:
     """The machines of the shared guests that a test uses."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     if item.get_closest_marker("skip"):
-        machines = ()
-    elif "guests" in parameters:
+        return ()
+    if "guests" in parameters:
         machines = parameters["guests"]
     elif "guest" in getattr(item, "fixturenames", ()):
         machines = (parameters.get("guest", RUST),)
@@ -74,7 +74,7 @@ class Pool:
                 guest.check_log()
             yield self.guests
             if not item.stash.get(FAILED, False):
-                needed = item.stash[NEXT_MACHINES] == machines
+                needed = item.stash.get(NEXT_MACHINES, ()) == machines
                 needed &= all(guest.reusable for guest in self.guests)
                 for guest in self.guests:
                     if not needed and faults.KMEMLEAK in guest.machine.append:
