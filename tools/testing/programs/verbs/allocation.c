@@ -142,10 +142,9 @@ static int try_link(int nth, bool *added)
 	close(fd);
 	nlmsg_free(request);
 	*added = has_device("rxe_spare");
-	if (*added) {
-		list_devices();
-		remove_device("rxe_spare");
-	}
+	/* libibverbs does not list a device for which ib_uverbs found no memory. */
+	if (*added)
+		OK(system("exec rdma link del rxe_spare"));
 	return left;
 }
 
