@@ -36,6 +36,8 @@ struct slot {
 	union address to;
 	/* After a failed bind or resolution, C shows the address that it was given. */
 	bool had_bad_address;
+	/* It also keeps the interface, and then finds a route to anywhere. */
+	bool was_given_address;
 	/* What a well-behaved program would do now. */
 	enum step next;
 	uint32_t group;
@@ -78,20 +80,23 @@ static void mask_address(void *address)
 }
 
 /* Mostly the place where the episode's server listens. */
-static union address some_address(void)
+static union address some_address(struct slot *slot)
 {
+	/* The last has no route. */
 	static const char *const odd[] = { "0.0.0.0", "::", LOCAL, LOCAL6, "10.0.0.9", "10.9.9.9" };
 	const char *host = usually_ipv6 ? LOCAL6 : LOCAL;
+	int choices = COUNT(odd) - slot->was_given_address;
 
+	slot->was_given_address = true;
 	if (below(5))
 		return ip(host, first_port);
-	host = odd[below(COUNT(odd))];
+	host = odd[below(choices)];
 	return ip(host, below(4) ? first_port + below(2) : 0);
 }
 
 static int play_bind(struct slot *slot)
 {
-	union address address = some_address();
+	union address address = some_address(slot);
 
 	if (below(2))
 		return bind_to(slot->id, address);
@@ -100,7 +105,7 @@ static int play_bind(struct slot *slot)
 
 static int play_resolve(struct slot *slot)
 {
-	union address to = some_address();
+	union address to = some_address(slot);
 	int error;
 
 	/* The wildcard address means loopback. */
