@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Failing allocations, and finding leaks and stale pointers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,8 @@ LEAK_CHECKED = Machine(kernel="debug", append=KMEMLEAK)
 # Catches less than KASAN does, but is several times as fast.
 POISONED = Machine(append=f"slab_debug=FP {FEW_GIDS}")
 DEBUGFS = "/sys/kernel/debug"
+# A radix tree keeps empty nodes after a failed insertion, and ib_uverbs never frees those.
+UVERBS_LEAK = re.compile(r"radix_tree_node_alloc.*uverbs_alloc_api", re.DOTALL)
 
 
 def allow(guest: Guest) -> None:
@@ -46,5 +49,9 @@ def check_leaks(guest: Guest) -> None:
         rmmod rdma_rust
     """)
     # An object is reported once it is five seconds old and two scans have missed it.
-    guest.run(f"cd {DEBUGFS}; sleep 6; for _ in 1 2 3; do echo scan >kmemleak; done", 600)
-    assert guest.read(f"{DEBUGFS}/kmemleak") == ""
+    guest.run("sleep 6")
+    guest.check_log()
+    guest.run(f"for _ in 1 2 3; do echo scan >{DEBUGFS}/kmemleak; done; dmesg --clear", 600)
+    leaks = guest.read(f"{DEBUGFS}/kmemleak").split("unreferenced object")[1:]
+    ours = [leak for leak in leaks if not UVERBS_LEAK.search(leak)]
+    assert not ours, "".join(ours)
