@@ -63,11 +63,9 @@ def test_removal_under_traffic(guest, hosts):
     near.expect("DISCONNECTED")
 
 
+@pytest.mark.not_on_debug("lockdep objects to siw's own use of the socket's locks")
 def test_a_reject_that_is_not_due(guest, hosts):
-    """The C rdma_cm passes it on, and iw_cm then runs into a BUG().
-
-    Not on the debug kernel, where lockdep objects to siw's own use of the socket's locks.
-    """
+    """The C rdma_cm passes it on, and iw_cm then runs into a BUG()."""
     if not guest.is_rust("rdma_cm"):
         pytest.skip("it crashes the C stack")
     a, b = hosts

@@ -30,6 +30,7 @@ def stream(guest, netem, arguments):
     return rate, {name: near[name] + far[name] for name in near}
 
 
+@pytest.mark.not_on_debug("it measures speed")
 @runs_on(COUNTED)
 @each_verb
 def test_random_loss_costs_little(guest, verb):
@@ -55,6 +56,7 @@ def test_a_clean_link_is_not_slowed_down(boot):
     assert rates[0] >= 0.95 * rates[1] > 0
 
 
+@pytest.mark.not_on_debug("a round trip there can outlast the ACK timeout")
 @runs_on(PLAIN)
 @each_verb
 def test_loss_is_survived_with_the_switches_off(guest, verb):

@@ -29,6 +29,7 @@ def first_difference(expected, actual):
     return "episode" + "\n".join([*lines[: end + 1], ours])
 
 
+@pytest.mark.not_on_debug("a step's work there outlasts the pause that orders the events")
 @runs_on(
     COUNTED,
     *(soak(Machine(stack=name, clock="count")) for name in ("ib_cm", "rdma_cm", "rdma_ucm")),

@@ -31,7 +31,11 @@ class Machine:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         options = [f"--{name}={value}" for name, value in values.items() if value]
         # The checkers need many seconds for the sysfs files of a full GID table.
-        if self.kernel == "debug" and "rdma_rxe" in self.rust_modules:
+        if (
+            self.kernel == "debug"
+            and "rdma_rxe" in self.rust_modules
+            and FEW_GIDS not in self.append
+        ):
             options.insert(0, f"--append={FEW_GIDS}")
         return options
 
