@@ -9,6 +9,7 @@ mod rwlock;
 
 pub use completion::Completion;
 pub use context::{
+    in_interrupt,
     may_disable_bh,
     with_bh_disabled, //
 };

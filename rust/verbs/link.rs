@@ -5,9 +5,14 @@
 //! C header: [`include/rdma/rdma_netlink.h`](srctree/include/rdma/rdma_netlink.h)
 
 use crate::{
+    area,
     bindings,
     device,
     Provider, //
+};
+use base::{
+    singleton::Singleton,
+    work::OwnedQueue, //
 };
 use core::ptr;
 use kernel::{
@@ -33,6 +38,7 @@ pub struct Registration<P: Provider> {
     driver: Arc<P::Driver>,
     #[pin]
     ops: Opaque<bindings::rdma_link_ops>,
+    _reaper: Singleton<OwnedQueue>,
 }
 
 // SAFETY: Any thread may unregister.
@@ -51,6 +57,7 @@ impl<P: Provider> Registration<P> {
                 .map_err(|_| EBUSY)
         };
         try_pin_init!(Self {
+            _reaper: area::start_reaper()?,
             driver: claim(driver)?,
             // SAFETY: The slot is valid for writes, and pinned until it is unregistered.
             ops <- Opaque::ffi_init(|slot: *mut bindings::rdma_link_ops| unsafe {

@@ -19,7 +19,10 @@ use crate::{
         Memory, //
     }, //
 };
-use base::span::Span;
+use base::{
+    span::Span,
+    sync::with_bh_disabled, //
+};
 use kernel::prelude::*;
 
 /// Fills `slot` with seeded words. Most are small, so that they pass for opcodes and counts.
@@ -88,6 +91,23 @@ mod suite {
     fn ring_too_large_to_describe_is_refused() {
         assert!(receive_ring(u32::MAX, 1).is_err());
         assert!(send_ring(1 << 30, Geometry::new(32, 512)).is_err());
+    }
+
+    #[test]
+    fn ring_dropped_in_a_softirq_leaves_a_mapped_page_alone() -> Result {
+        let ring = receive_ring(3, 1)?;
+        let page = ring.pages().next().ok_or(EINVAL)?;
+        // SAFETY: The ring keeps the page until it has this reference, like that of a mapping.
+        unsafe { bindings::get_page(page) };
+        // SAFETY: The page is held until the end, and no other thread writes to it.
+        let geometry = || unsafe { bindings::page_start(page).cast::<u64>().read_volatile() };
+        let before = geometry();
+        with_bh_disabled(|| drop(ring));
+        let after = geometry();
+        // SAFETY: This returns the reference from above.
+        unsafe { bindings::put_page(page) };
+        assert_eq!(after, before);
+        Ok(())
     }
 
     #[test]

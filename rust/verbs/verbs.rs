@@ -13,6 +13,7 @@ use rdma_bindings as bindings;
 pub mod abi;
 mod access;
 pub mod ah;
+mod area;
 mod completion;
 mod context;
 pub mod cq;

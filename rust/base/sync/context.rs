@@ -4,6 +4,13 @@
 
 use crate::bindings;
 
+/// Returns whether the caller is in an interrupt of any kind, or has disabled bottom halves.
+#[inline]
+pub fn in_interrupt() -> bool {
+    // SAFETY: The function only reads the state of this CPU.
+    unsafe { bindings::in_interrupt() }
+}
+
 /// Returns whether the caller may disable bottom halves, and so take a [`BhLock`] or send a packet.
 ///
 /// [`BhLock`]: super::BhLock

@@ -65,6 +65,11 @@ bool rdma_helper_in_hardirq(void)
 	return in_hardirq();
 }
 
+bool rdma_helper_in_interrupt(void)
+{
+	return in_interrupt();
+}
+
 unsigned long rdma_helper_read_jiffies(void)
 {
 	return jiffies;

@@ -3,9 +3,12 @@
 //! A ring with one producer and one consumer, either of which may be a program.
 
 use super::Plain;
-use crate::bindings::{
-    self,
-    rxe_queue_buf as Header, //
+use crate::{
+    area::Area,
+    bindings::{
+        self,
+        rxe_queue_buf as Header, //
+    }, //
 };
 use base::span::{
     Span,
@@ -35,13 +38,14 @@ const MIN_SLOT: usize = 64;
 ///
 /// # Invariants
 ///
-/// `header` is an owned `vmalloc` area of `size` bytes, which is whole pages, with room for the
-/// header and `mask + 1` slots of `1 << shift` bytes.
+/// `header` is the start of `_area`, whose `size` bytes are whole pages, with room for the header
+/// and `mask + 1` slots of `1 << shift` bytes.
 pub struct Ring {
     header: NonNull<Header>,
     size: usize,
     shift: u32,
     mask: u32,
+    _area: Area,
 }
 
 // SAFETY: The area may be freed by any thread.
@@ -63,16 +67,16 @@ impl Ring {
         // The size is told to the program in 32 bits.
         let size = u32::try_from((u64::from(slots) << shift) + size_of::<Header>() as u64)?;
         let size = page_align(size as usize).ok_or(EINVAL)?;
-        let flags = bindings::GFP_KERNEL_ACCOUNT | bindings::GFP_ZEROED_OR_REFUSED;
-        // SAFETY: The function has no requirements.
-        let header = unsafe { bindings::vmalloc_gfp(size, flags) }.cast::<Header>();
+        let (area, start) = Area::new(size)?;
         // INVARIANT: The size was computed to fit.
         let ring = Self {
-            header: NonNull::new(header).ok_or(ENOMEM)?,
+            header: start.cast(),
             size,
             shift,
             mask: slots - 1,
+            _area: area,
         };
+        let header = ring.header.as_ptr();
         // SAFETY: The header is allocated, and not shared yet.
         unsafe { ((*header).log2_elem_size, (*header).index_mask) = (shift, ring.mask) };
         Ok(Arc::new(ring, GFP_KERNEL_ACCOUNT)?)
@@ -89,7 +93,7 @@ impl Ring {
     }
 
     /// Returns the pages, which stay valid while the ring is.
-    pub(super) fn pages(&self) -> impl Iterator<Item = *mut bindings::page> + '_ {
+    pub(crate) fn pages(&self) -> impl Iterator<Item = *mut bindings::page> + '_ {
         (0..self.size).step_by(PAGE_SIZE).map(|offset| {
             // SAFETY: The address is within the area.
             unsafe { bindings::vmalloc_to_page(self.header.as_ptr().byte_add(offset).cast()) }
@@ -136,13 +140,6 @@ impl Ring {
         }
         new.producer().store(count, Release);
         Ok(())
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns the area. A program's mapping has references to the pages.
-        unsafe { bindings::kvfree(self.header.as_ptr().cast()) };
     }
 }
 

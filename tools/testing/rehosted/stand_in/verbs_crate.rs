@@ -36,6 +36,23 @@ pub mod ah {
     }
 }
 
+pub mod area {
+    use kernel::{alloc, ffi::c_void, prelude::*};
+    use std::ptr::NonNull;
+
+    /// On the heap, where AddressSanitizer knows its bounds.
+    pub(crate) struct Area(#[expect(dead_code)] Vec<u64>);
+
+    impl Area {
+        pub(crate) fn new(size: usize) -> Result<(Self, NonNull<c_void>)> {
+            alloc::attempt()?;
+            let mut words = vec![0; size / size_of::<u64>()];
+            let start = NonNull::new(words.as_mut_ptr()).ok_or(ENOMEM)?;
+            Ok((Self(words), start.cast()))
+        }
+    }
+}
+
 pub mod device {
     pub(crate) const PORT: u32 = 1;
 }
