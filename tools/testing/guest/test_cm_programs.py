@@ -47,7 +47,11 @@ def test_rsockets(guest):
 
     guest.run("head -c 1000000 /dev/urandom >/tmp/original; rm -f /tmp/copy")
     b.serve(f"rcopy -p {PORT + 1}", cm=PORT + 1)
-    a.run(f"rcopy /tmp/original {b.ipv4}:/tmp/copy -p {PORT + 1}")
+    client = a.spawn(f"stdbuf -oL rcopy /tmp/original {b.ipv4}:/tmp/copy -p {PORT + 1}")
+    client.expect("closing...done")
+    # The server's QP may go before its last ACK, and C rxe then resends for ever.
+    if guest.is_rust("rdma_rxe"):
+        client.wait()
     guest.run("cmp /tmp/original /tmp/copy")
 
 
