@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Boots guests with scripts/vm and runs commands in them, for tests and benchmarks."""
 
-from .channel import CommandError, GuestError, Job
+from .channel import CommandError, CommandTimeout, GuestError, Job
 from .guest import Guest, linked_guests
 from .host import Host
 from .machine import COUNTED, DEBUG, MIXED, MODULES, PACKETS, RUST, TOP, C, Machine
@@ -18,6 +18,7 @@ __all__ = [
     "TOP",
     "C",
     "CommandError",
+    "CommandTimeout",
     "Guest",
     "GuestError",
     "Host",

@@ -34,6 +34,10 @@ class CommandError(AssertionError):
     """A command failed or took too long."""
 
 
+class CommandTimeout(CommandError):
+    """A command has not ended in time, in a guest that may well be healthy."""
+
+
 class Job:
     """A command that runs, or ran, in a guest."""
 
@@ -61,7 +65,7 @@ class Job:
         """Waits for the end; with `check`, a status other than 0 is an error."""
         __tracebackhide__ = True
         if not self._channel.wait_until(lambda: self.status is not None, timeout):
-            raise CommandError(f"not done after {timeout:g} s: {self}")
+            raise CommandTimeout(f"not done after {timeout:g} s: {self}")
         if check and self.status != 0:
             raise CommandError(str(self))
         return self
@@ -79,7 +83,8 @@ class Job:
         __tracebackhide__ = True
         if match := self.prints(pattern, timeout):
             return match
-        raise CommandError(f"no {pattern!r} from: {self}")
+        error = CommandTimeout if self.status is None else CommandError
+        raise error(f"no {pattern!r} from: {self}")
 
     def write(self, data: str | bytes) -> None:
         if data:

@@ -10,6 +10,7 @@ import pytest
 from _pytest.terminal import TerminalReporter
 
 from . import faults
+from .channel import CommandTimeout
 from .cm import Consumer
 from .guest import Guest, linked_guests
 from .machine import RUST, Machine
@@ -66,14 +67,14 @@ class Pool:
         if machines != tuple(guest.machine for guest in self.guests):
             self.close()
             self.guests = linked_guests(*machines) if len(machines) == 2 else (Guest(machines[0]),)
-        item.stash.setdefault(GUESTS, []).extend(self.guests)
+        item.stash[GUESTS].extend(self.guests)
         keep = False
         try:
             for guest in self.guests:
                 guest.check_stack()
                 guest.check_log()
             yield self.guests
-            if not item.stash.get(FAILED, False):
+            if not item.stash[FAILED]:
                 needed = item.stash.get(NEXT_MACHINES, ()) == machines
                 needed &= all(guest.reusable for guest in self.guests)
                 for guest in self.guests:
@@ -138,7 +139,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         for item in items:
             if mark := item.get_closest_marker("not_on_debug"):
                 item.add_marker(pytest.mark.skip(*mark.args))
+    for item in items:
+        # C rxe resends for ever to a QP that went before its last ACK, among other hangs.
+        if any("rdma_rxe" not in machine.rust_modules for machine in machines_of(item)):
+            item.add_marker(pytest.mark.flaky(reruns=1, only_rerun=[CommandTimeout.__name__]))
     items.sort(key=machines_of)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    item.stash[FAILED] = False
+    item.stash[GUESTS] = []
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -161,7 +172,7 @@ def pytest_runtest_makereport(
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     """Gives a failure's cause at once, in case the run is cut short."""
-    if report.failed:
+    if report.outcome not in ("passed", "skipped"):
         causes = [line for line in report.longreprtext.splitlines() if line.startswith("E ")]
         print("", *causes[:12], sep="\n", flush=True)
 
