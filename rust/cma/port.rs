@@ -60,12 +60,6 @@ impl NodeFilter {
     }
 }
 
-/// Whether the device is software RoCE, which also runs on interfaces that are not Ethernet.
-pub fn is_software_roce(device: &Device) -> bool {
-    // SAFETY: The device is alive, and its driver never changes.
-    unsafe { (*device.as_raw()).ops.driver_id == bindings::rdma_driver_id_RDMA_DRIVER_RXE }
-}
-
 /// Whether the programs of a namespace may use the device.
 pub fn is_visible(device: &Device, namespace: &Namespace) -> bool {
     // SAFETY: Both are alive.

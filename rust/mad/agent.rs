@@ -24,12 +24,9 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
         Arc, //
-    }, //
+    },
+    types::ForeignOwnable, //
 };
 use rdma::{
     AhAttr,
@@ -39,11 +36,12 @@ use rdma::{
 
 use crate::{
     bindings,
+    outbox::{
+        Handle,
+        Outbox, //
+    },
     received::Received, //
 };
-
-/// The most messages that may wait for a port's send queue. Each holds an address handle.
-const MAX_QUEUED: i32 = 8192;
 
 static_assert!(message::MAD_SIZE == bindings::IB_MGMT_MAD_SIZE as usize);
 
@@ -63,9 +61,11 @@ pub struct Destination<'a> {
     pub qpn: u32,
 }
 
+#[pin_data]
 struct Context<T> {
     receiver: Arc<T>,
-    queued: Atomic<i32>,
+    #[pin]
+    outbox: Outbox,
 }
 
 /// The registration for the CM class on one port, which advertises that it has a CM.
@@ -90,8 +90,11 @@ unsafe impl<T: Receiver> Sync for Agent<T> {}
 impl<T: Receiver> Agent<T> {
     /// Registers an agent, which must be dropped before the device's removal is complete.
     pub fn new(port: Port<'_>, receiver: Arc<T>) -> Result<Self> {
-        let queued = Atomic::new(0);
-        let context = Arc::new(Context { receiver, queued }, GFP_KERNEL)?;
+        let context = pin_init!(Context {
+            receiver,
+            outbox <- Outbox::new(),
+        });
+        let context = Arc::pin_init(context, GFP_KERNEL)?;
         let mut request = bindings::ib_mad_reg_req {
             mgmt_class: message::CLASS,
             mgmt_class_version: message::CLASS_VERSION,
@@ -150,15 +153,19 @@ impl<T: Receiver> Agent<T> {
 
     /// Sends a message once. Works in any context.
     pub fn send(&self, to: &Destination<'_>, mad: &Mad) -> Result {
-        let queued = &self.context.queued;
-        let result = match queued.fetch_add(1, Relaxed) {
-            MAX_QUEUED.. => Err(ENOBUFS),
-            _ => self.post(to, mad),
-        };
-        result.inspect_err(|_| queued.add(-1, Relaxed))
+        let mut address = *to.address.as_raw();
+        if self.device.is_software_roce() {
+            // All messages to a peer then share a handle, a route and, in a burst, a buffer.
+            address.grh.flow_label = 0;
+        }
+        let outbox = &self.context.outbox;
+        // SAFETY: `to` keeps the source GID alive. An agent's QP and PD outlive it, and it outlasts
+        // both this call and `sent`, one of which drops the handle and leaves.
+        let handle = unsafe { outbox.enter((*(*self.raw.as_ptr()).qp).pd, address) }?;
+        self.post(to, handle, mad).inspect_err(|_| outbox.leave())
     }
 
-    fn post(&self, to: &Destination<'_>, mad: &Mad) -> Result {
+    fn post(&self, to: &Destination<'_>, handle: Arc<Handle>, mad: &Mad) -> Result {
         let agent = self.raw.as_ptr();
         // SAFETY: By the invariants the agent is valid.
         let buffer = SendBuffer(from_err_ptr(unsafe {
@@ -173,14 +180,11 @@ impl<T: Receiver> Agent<T> {
                 bindings::IB_MGMT_BASE_VERSION as u8,
             )
         })?);
-        // The callee writes to the attributes, and leaves their reference as it found it.
-        let mut address = *to.address.as_raw();
-        // SAFETY: An agent's QP and PD outlive it, and `to` keeps the source GID alive.
-        let ah = unsafe { bindings::rdma_create_ah((*(*agent).qp).pd, &mut address, 0) };
-        let ah = from_err_ptr(ah)?;
         // SAFETY: The buffer is ours until it is posted, and has room for a whole MAD.
+        // INVARIANT: It takes over the reference to the handle.
         to_result(unsafe {
-            (*buffer.0).ah = ah;
+            (*buffer.0).ah = handle.as_raw();
+            (*buffer.0).context[0] = handle.into_foreign();
             (*buffer.0)
                 .mad
                 .cast::<Mad>()
@@ -208,7 +212,7 @@ impl<T: Receiver> Agent<T> {
         done: *mut bindings::ib_mad_send_wc,
     ) {
         // SAFETY: This is the agent's callback.
-        unsafe { Self::context(agent) }.queued.add(-1, Relaxed);
+        unsafe { Self::context(agent) }.outbox.leave();
         // SAFETY: The completion is valid.
         // INVARIANT: It hands back a buffer that `post` gave away.
         drop(SendBuffer(unsafe { (*done).send_buf }));
@@ -241,7 +245,8 @@ impl<T: Receiver> Drop for Agent<T> {
 
 /// # Invariants
 ///
-/// The pointer is a send buffer that this value owns, together with any address handle in it.
+/// The pointer is a send buffer that this value owns. Its first context is null, or a reference to
+/// a [`Handle`] that it owns too.
 struct SendBuffer(*mut bindings::ib_mad_send_buf);
 
 impl Drop for SendBuffer {
@@ -249,10 +254,7 @@ impl Drop for SendBuffer {
         // SAFETY: By the invariants both are ours. The buffer goes last, because it keeps the
         // agent, and so the handle's PD, alive.
         unsafe {
-            let ah = (*self.0).ah;
-            if !ah.is_null() {
-                bindings::rdma_destroy_ah_user(ah, 0, ptr::null_mut());
-            }
+            drop(Arc::<Handle>::try_from_foreign((*self.0).context[0]));
             bindings::ib_free_send_mad(self.0);
         }
     }

@@ -7,6 +7,7 @@ pub mod agent;
 pub mod counters;
 pub mod event;
 pub mod id;
+mod outbox;
 pub mod param;
 pub mod received;
 pub mod trace;

@@ -124,6 +124,13 @@ impl Device {
         flags & flush as u64 != 0
     }
 
+    /// Tells whether the driver is `rdma_rxe`, in Rust or in C.
+    #[inline]
+    pub fn is_software_roce(&self) -> bool {
+        // SAFETY: By the invariants the field is valid and constant.
+        unsafe { (*self.as_raw()).ops.driver_id == bindings::rdma_driver_id_RDMA_DRIVER_RXE }
+    }
+
     fn port_numbers(&self) -> core::ops::RangeInclusive<u32> {
         // SAFETY: By the invariants the device is valid.
         unsafe { bindings::rdma_start_port(self.as_raw())..=bindings::rdma_end_port(self.as_raw()) }

@@ -175,7 +175,7 @@ impl Id {
             let related = own == device || is_on(&device, &own) || is_on(&own, &device);
             return (related && own.is_in(self.namespace())).then_some(entry);
         }
-        if link.is_ethernet() || link.is_bare_ip() && port::is_software_roce(port.device()) {
+        if link.is_ethernet() || link.is_bare_ip() && port.device().is_software_roce() {
             return port::find_gid(port, source.gid(), defaults.gid_type(), Some(&device)).ok();
         }
         None

@@ -4,6 +4,7 @@
 import re
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 from harness import traffic
@@ -14,21 +15,20 @@ UD = {0x64, 0x65}
 CM_MESSAGES = {"ConnectRequest", "ConnectReply", "ReadyToUse", "DisconnectRequest"}
 
 
-def capture(guest, version):
+@contextmanager
+def capturing(guest, path):
     """Captures on the lossy link's bridge, where batches have become single frames."""
     a, b = guest.pair(netem="")
-    guest.build("opcodes")
     tcpdump = guest.host("wire").spawn(
         "exec tcpdump -i to_a -B 65536 --immediate-mode -s 2000 -U -w - udp dst port 4791"
     )
     tcpdump.expect("listening on")
-    traffic.rping(a, b, version=version)
-    traffic.opcodes(a, b, version)
+    yield a, b
     # Once tcpdump has written this last frame, it has written all.
-    a.run(f"echo end-of-capture >/dev/udp/{b.address(version)}/4791")
+    a.run(f"echo end-of-capture >/dev/udp/{b.ipv4}/4791")
     tcpdump.expect("end-of-capture")
     assert "\n0 packets dropped by kernel" in tcpdump.kill(signal.SIGINT).wait().stderr
-    return bytes(tcpdump.stdout_bytes)
+    path.write_bytes(tcpdump.stdout_bytes)
 
 
 def check_with_tshark(path):
@@ -59,6 +59,34 @@ def check_with_scapy(path):
 @pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
 def test_capture_is_standard_roce(guest, version, tmp_path):
     path = tmp_path / "roce.pcap"
-    path.write_bytes(capture(guest, version))
+    guest.build("opcodes")
+    with capturing(guest, path) as (a, b):
+        traffic.rping(a, b, version=version)
+        traffic.opcodes(a, b, version)
     check_with_tshark(path)
     check_with_scapy(path)
+
+
+def test_requests_in_a_burst_keep_their_own_addresses(guest, tmp_path):
+    """Messages that wait together share an address handle, but only if they go the same way."""
+    path = tmp_path / "requests.pcap"
+    with capturing(guest, path) as (a, b):
+        b.run("ip address add 10.0.0.3/24 dev veth_b")
+        ways = {(7601, b.ipv4, 0), (7602, b.ipv4, 32), (7603, "10.0.0.3", 0)}
+        commands = {f"ucmatose -c 40 -C 0 -p {port} -t {tos}": (port, to) for port, to, tos in ways}
+        jobs = [b.serve(command, cm=port) for command, (port, _) in commands.items()]
+        a.run(f"ping -c1 {b.ipv4} && ping -c1 10.0.0.3")
+        # Until the link is back, all three programs' requests are repeated side by side.
+        guest.run("testnet netem loss 100%")
+        jobs += [a.spawn(f"{command} -s {to}") for command, (_, to) in commands.items()]
+        a.until("[ $(rdma resource show cm_id | grep -c 'state CONNECT') = 120 ]")
+        guest.run("testnet netem")
+        for job in jobs:
+            job.wait()
+
+    fields = "infiniband.cm.req.serviceid.dport", "ip.dst", "ip.dsfield", "udp.srcport"
+    command = ["tshark", "-r", path, "-Yinfiniband.cm.req", "-Tfields"]
+    output = subprocess.check_output(command + [f"-e{field}" for field in fields], text=True)
+    requests = [line.split("\t") for line in output.splitlines()]
+    assert {(int(port, 0), to, int(tos, 0)) for port, to, tos, _ in requests} == ways
+    assert len({source_port for *_, source_port in requests}) == 1
