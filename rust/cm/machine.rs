@@ -313,7 +313,7 @@ impl Machine {
     }
 
     fn compose(&mut self, message: &Message, payload: Payload<'_>) {
-        self.latest = Mad::new(self.transaction, message, payload);
+        self.latest.rewrite(self.transaction, message, payload);
         self.unsent = None;
     }
 

@@ -90,10 +90,12 @@ macro_rules! messages {
                 }
             }
 
-            fn read(kind: Kind, bytes: &[u8; MAD_SIZE]) -> Self {
-                match kind {
-                    $(Kind::$kind => Self::$kind(Field::read(bytes, HEADER_SIZE * 8, 0)),)*
-                }
+            // Through pointers, since the compiler would merge the arms of a match, and have each
+            // message pay for the fields of all types.
+            fn read(kind: Kind, bytes: &[u8; MAD_SIZE]) -> Option<Self> {
+                static READERS: &[fn(&[u8; MAD_SIZE]) -> Option<Message>] =
+                    &[$(|bytes| Some(Message::$kind(Field::read(bytes, HEADER_SIZE * 8, 0)))),*];
+                READERS.get(kind as usize)?(bytes)
             }
 
             fn write(&self, bytes: &mut [u8; MAD_SIZE]) {
@@ -185,26 +187,33 @@ pub struct Mad(pub [u8; MAD_SIZE]);
 impl Mad {
     /// Builds a datagram. What does not [fit](Payload::fits) of the payload is left out.
     pub fn new(transaction: u64, message: &Message, payload: Payload<'_>) -> Self {
+        let mut mad = Self([0; MAD_SIZE]);
+        mad.rewrite(transaction, message, payload);
+        mad
+    }
+
+    /// Does what [`Mad::new`] does, in place.
+    pub(crate) fn rewrite(&mut self, transaction: u64, message: &Message, payload: Payload<'_>) {
         let kind = message.kind();
         let header = Header {
             transaction,
             attribute: kind.attribute(),
             modifier: payload.modifier,
         };
-        let mut bytes = [0; MAD_SIZE];
-        [BASE_VERSION, CLASS, CLASS_VERSION, METHOD].write(&mut bytes, 0, 32);
-        header.write(&mut bytes, 0, 0);
-        message.write(&mut bytes);
+        let bytes = &mut self.0;
+        bytes.fill(0);
+        [BASE_VERSION, CLASS, CLASS_VERSION, METHOD].write(bytes, 0, 32);
+        header.write(bytes, 0, 0);
+        message.write(bytes);
         for (start, data) in [
             (kind.info_range().start, payload.info),
             (kind.private_start(), payload.private),
         ] {
             let place = bytes.get_mut(start..start + data.len());
-            if let (Some(place), true) = (place, payload.fits(kind)) {
+            if let Some(place) = place.filter(|_| !data.is_empty() && payload.fits(kind)) {
                 place.copy_from_slice(data);
             }
         }
-        Self(bytes)
     }
 
     /// Returns the header.
@@ -221,7 +230,7 @@ impl Mad {
 
     /// Returns the fields, if the type is a known one.
     pub fn parse(&self) -> Option<Message> {
-        Some(Message::read(self.kind()?, &self.0))
+        Message::read(self.kind()?, &self.0)
     }
 
     /// Returns the whole area for private data; the wire does not say how much of it is used.

@@ -24,7 +24,6 @@ use rdma::{
     Device,
     GidEntry,
     PathRec,
-    QpState,
     QpType, //
 };
 
@@ -277,13 +276,11 @@ impl Id {
         to_result(unsafe { bindings::ib_send_cm_sidr_rep(self.as_raw(), &mut reply) })
     }
 
-    /// The attributes that move the connection's queue pair to `state`.
-    pub fn qp_update(&self, state: QpState) -> Result<QpUpdate<'_>> {
+    /// Adds the attributes that move the connection's queue pair to the target of `update`.
+    pub fn complete<'a>(&'a self, update: &mut QpUpdate<'a>) -> Result {
         // SAFETY: The identifier is alive, and holds the source GIDs that it lends.
         unsafe {
-            QpUpdate::try_fill(state, |attr, mask| {
-                bindings::ib_cm_init_qp_attr(self.as_raw(), attr, mask)
-            })
+            update.try_fill(|attr, mask| bindings::ib_cm_init_qp_attr(self.as_raw(), attr, mask))
         }
     }
 }

@@ -24,10 +24,7 @@ use kernel::{
         ArcBorrow, //
     }, //
 };
-use rdma::{
-    Device,
-    QpState, //
-};
+use rdma::Device;
 
 use crate::{
     bindings,
@@ -213,13 +210,11 @@ impl Id {
         to_result(unsafe { bindings::iw_cm_disconnect(self.as_raw(), 0) })
     }
 
-    /// The attributes that move the connection's queue pair to `state`.
-    pub fn qp_update(&self, state: QpState) -> Result<QpUpdate<'_>> {
+    /// Adds the attributes that move the connection's queue pair to the target of `update`.
+    pub fn complete(&self, update: &mut QpUpdate<'_>) -> Result {
         // SAFETY: The identifier is alive, and iWARP has no address vectors.
         unsafe {
-            QpUpdate::try_fill(state, |attr, mask| {
-                bindings::iw_cm_init_qp_attr(self.as_raw(), attr, mask)
-            })
+            update.try_fill(|attr, mask| bindings::iw_cm_init_qp_attr(self.as_raw(), attr, mask))
         }
     }
 }

@@ -24,7 +24,8 @@ use cma::{
     port::NodeFilter,
     record::{
         Consumer,
-        Owner, //
+        Owner,
+        QpUpdate, //
     },
     trace,
     Address,
@@ -296,11 +297,12 @@ unsafe extern "C" fn rdma_init_qp_attr(
     let (id, target) = unsafe { (hold(id), QpState::from_raw((*attr).qp_state)) };
     status(|| {
         let state = id.record.lock();
-        let update = id.qp_update(&state, target.ok_or(EINVAL)?)?;
+        let mut update = QpUpdate::to(target.ok_or(EINVAL)?);
+        id.complete_update(&state, &mut update)?;
         let (values, selected) = update.parts();
         // SAFETY: Both results are writable.
         unsafe {
-            attr.write(*values.as_raw());
+            attr.copy_from_nonoverlapping(values.as_raw(), 1);
             mask.write(selected.0);
         }
         Ok(())

@@ -112,6 +112,7 @@ impl Channel {
         let mut ledger = self.ledger();
         loop {
             if let Some((ticket, report)) = ledger.peek() {
+                let report = report.clone();
                 drop(ledger);
                 deliver(&report)?;
                 ledger = self.ledger();

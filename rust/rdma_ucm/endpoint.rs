@@ -64,7 +64,7 @@ impl Endpoint {
     }
 
     /// Queues an event. Fails with [`EINVAL`] if the program has not named the id.
-    pub(crate) fn post(&self, mut report: Bytes<Report>, cause: Cause) -> Result {
+    pub(crate) fn post(&self, report: &mut Bytes<Report>, cause: Cause) -> Result {
         let home = self.home.lock();
         let home = home.as_ref().filter(|home| home.tag != 0).ok_or(EINVAL)?;
         report.set_subject(self.number(), home.tag);
@@ -94,8 +94,10 @@ impl id::Handler for Endpoint {
             Kind::Network => Cause::Network,
             Kind::Progress => Cause::Progress,
         };
+        let mut report = Bytes::zeroed();
+        event.describe(&mut report);
         // There is nobody to tell that an event is unwanted, or does not fit.
-        let _ = self.post(event.report(), cause);
+        let _ = self.post(&mut report, cause);
     }
 
     fn request(&self, event: &Event<'_>, request: Request<'_, Self>) -> Result {
@@ -103,11 +105,12 @@ impl id::Handler for Endpoint {
         let Home { channel, tag } = home.as_ref().ok_or(ECONNABORTED)?;
 
         let number = channel.numbers.ids.take()?;
-        let mut report = event.report();
+        let mut report = Bytes::zeroed();
+        event.describe(&mut report);
         report.set_subject(number.get(), *tag);
         let vacancy = Vacancy::new()?;
         channel.announce(|ledger| {
-            ledger.post_request(self.number(), report, || {
+            ledger.post_request(self.number(), &report, || {
                 Ok(vacancy.fill(request.adopt(Self::new(number, None))?))
             })
         })

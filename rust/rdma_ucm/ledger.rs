@@ -70,7 +70,7 @@ impl Ledger {
     }
 
     /// Queues an event of the member `number`.
-    pub(crate) fn post(&mut self, number: u32, mut report: Bytes<Report>, cause: Cause) -> Result {
+    pub(crate) fn post(&mut self, number: u32, report: &mut Bytes<Report>, cause: Cause) -> Result {
         let member = self.members.get_mut(&number).ok_or(ENOENT)?;
         if !member.has_room_for(&cause) {
             return Err(ENOBUFS);
@@ -86,7 +86,7 @@ impl Ledger {
     pub(crate) fn post_request(
         &mut self,
         listener: u32,
-        report: Bytes<Report>,
+        report: &Bytes<Report>,
         adopt: impl FnOnce() -> Result<Newcomer>,
     ) -> Result {
         let member = self.member(listener).ok_or(ECONNABORTED)?;
@@ -99,7 +99,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn append(&mut self, slot: Slot, number: u32, report: Bytes<Report>, cause: Cause) {
+    fn append(&mut self, slot: Slot, number: u32, report: &Bytes<Report>, cause: Cause) {
         let ticket = Ticket(self.last_ticket.0.wrapping_add(1));
         self.last_ticket = ticket;
         if let Some(member) = self.members.get_mut(&number) {
@@ -111,7 +111,7 @@ impl Ledger {
             }
         }
         let event = Queued {
-            report,
+            report: report.clone(),
             cause,
             member: number,
             next: None,
@@ -119,17 +119,18 @@ impl Ledger {
         self.events.insert(slot.into_node(ticket, event));
     }
 
-    /// Returns a copy of the oldest event.
-    pub(crate) fn peek(&self) -> Option<(Ticket, Bytes<Report>)> {
+    /// Returns the oldest event.
+    pub(crate) fn peek(&self) -> Option<(Ticket, &Bytes<Report>)> {
         let (ticket, event) = self.events.iter().next()?;
-        Some((*ticket, event.report.clone()))
+        Some((*ticket, &event.report))
     }
 
     /// Counts an event from [`Self::peek`] as fetched, and tells whether it was still there.
     pub(crate) fn hand_over(&mut self, ticket: Ticket) -> bool {
-        let Some(event) = self.events.remove(&ticket) else {
+        let Some(mut entry) = self.events.find_mut(&ticket) else {
             return false;
         };
+        let event = entry.get_mut();
         if let Some(member) = self.members.get_mut(&event.member) {
             member.oldest = event.next;
             member.newest = event.next.and(member.newest);
@@ -141,7 +142,9 @@ impl Ledger {
                 }
             }
         }
-        if let Cause::Request(newcomer) = event.cause {
+        let cause = mem::take(&mut event.cause);
+        drop(entry.remove_node());
+        if let Cause::Request(newcomer) = cause {
             self.admit(newcomer);
         }
         true
@@ -208,7 +211,7 @@ impl Ledger {
             to.append(
                 entry.remove_node().into_reservation(),
                 number,
-                report,
+                &report,
                 cause,
             );
         }

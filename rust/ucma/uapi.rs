@@ -42,7 +42,9 @@ pub unsafe trait Plain: Sized {}
 pub struct Bytes<T: Plain>(MaybeUninit<T>);
 
 impl<T: Plain> Bytes<T> {
-    pub(crate) fn zeroed() -> Self {
+    /// Returns a value that is all zeros.
+    #[inline]
+    pub fn zeroed() -> Self {
         // INVARIANT: All bytes are zero.
         Self(MaybeUninit::zeroed())
     }

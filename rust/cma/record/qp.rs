@@ -64,6 +64,7 @@ macro_rules! overrides {
 
 impl QpUpdate<'_> {
     /// An update that only moves to `state`.
+    #[inline]
     pub fn to(state: QpState) -> Self {
         Self {
             attr: QpAttr::new(state),
@@ -72,18 +73,21 @@ impl QpUpdate<'_> {
         }
     }
 
-    /// Lets a connection manager fill in an update.
+    /// The state that it moves to.
+    pub fn target(&self) -> Option<QpState> {
+        self.attr.state()
+    }
+
+    /// Lets a connection manager fill in the update.
     ///
     /// # Safety
     ///
-    /// If `fill` returns zero, what it wrote must meet the type's invariants.
+    /// What `fill` writes must meet the type's invariants.
     pub(crate) unsafe fn try_fill(
-        state: QpState,
+        &mut self,
         fill: impl FnOnce(*mut bindings::ib_qp_attr, *mut c_int) -> c_int,
-    ) -> Result<Self> {
-        let mut update = Self::to(state);
-        to_result(fill(update.attr.as_raw_mut(), &mut update.mask.0))?;
-        Ok(update)
+    ) -> Result {
+        to_result(fill(self.attr.as_raw_mut(), &mut self.mask.0))
     }
 
     /// The attributes, and the mask that says which of them count.

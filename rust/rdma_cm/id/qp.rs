@@ -69,24 +69,31 @@ impl Id {
     }
 
     /// The attributes that move the queue pair to `target`.
-    pub(crate) fn qp_update<'a>(
+    fn qp_update<'a>(&self, state: &'a Locked<'_>, target: QpState) -> Result<QpUpdate<'a>> {
+        let mut update = QpUpdate::to(target);
+        self.complete_update(state, &mut update)?;
+        Ok(update)
+    }
+
+    /// Adds the attributes that move the queue pair to the target of `update`.
+    pub(crate) fn complete_update<'a>(
         &self,
         state: &'a Locked<'_>,
-        target: QpState,
-    ) -> Result<QpUpdate<'a>> {
+        update: &mut QpUpdate<'a>,
+    ) -> Result {
         let port = self
             .record
             .port()
             .filter(|port| port.has_ib_cm() || port.has_iw_cm());
         let port = port.ok_or(ENOSYS)?;
-        let mut update = match state.channel() {
-            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.qp_update(target)?,
-            Some(Channel::Iw(channel)) => channel.qp_update(target)?,
-            _ => self.unconnected_update(state, port, target)?,
-        };
+        match state.channel() {
+            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.complete(update)?,
+            Some(Channel::Iw(channel)) => channel.complete(update)?,
+            _ => self.complete_unconnected(state, port, update)?,
+        }
         if port.has_iw_cm() {
             update.set_port_num(port.number());
-        } else if target == QpState::Rtr {
+        } else if update.target() == Some(QpState::Rtr) {
             update.override_rq_psn(state.psn);
         }
         if let Some(timeout) = state.options.ack_timeout {
@@ -95,17 +102,16 @@ impl Id {
         if let Some(timer) = state.options.min_rnr_timer {
             update.override_min_rnr_timer(timer);
         }
-        Ok(update)
+        Ok(())
     }
 
-    /// What can be said about a queue pair before there is a peer.
-    fn unconnected_update(
+    /// Adds what can be said about a queue pair before there is a peer.
+    fn complete_unconnected(
         &self,
         state: &Locked<'_>,
         port: Port<'_>,
-        target: QpState,
-    ) -> Result<QpUpdate<'static>> {
-        let mut update = QpUpdate::to(target);
+        update: &mut QpUpdate<'_>,
+    ) -> Result {
         update.set_port_num(port.number());
         if port.has_ib_cm() {
             let pkey = if port.has_eth_ah() {
@@ -120,7 +126,7 @@ impl Id {
         } else {
             update.deny_access();
         }
-        Ok(update)
+        Ok(())
     }
 
     /// Prepares a new queue pair, and hands it to the consumer. One for datagrams can send at once.

@@ -27,9 +27,9 @@ pub(super) fn get(call: &Call<'_>) -> Result {
 pub(super) fn write(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::WriteEvent>()?;
     let event = OwnEvent::from_raw(command.event).ok_or(EINVAL)?;
-    let report = Bytes::own(event, command.status, command.argument());
+    let mut report = Bytes::own(event, command.status, command.argument());
 
     let id = call.channel.find(command.id)?;
     let _has_not_lost_its_device = id.lock()?;
-    id.post(report, Cause::Program)
+    id.post(&mut report, Cause::Program)
 }

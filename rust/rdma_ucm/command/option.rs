@@ -103,6 +103,6 @@ fn set_path(id: &Id, value: &Value) -> Result {
     // The event that the address is resolved may still be on its way, and must come first.
     let _in_order = guard.quiet();
     // The path is set whether or not the program wants to hear of it.
-    let _ = id.post(Bytes::route_resolved(), Cause::Progress);
+    let _ = id.post(&mut Bytes::route_resolved(), Cause::Progress);
     Ok(())
 }

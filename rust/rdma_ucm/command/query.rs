@@ -41,8 +41,8 @@ pub(super) fn subject(call: &Call<'_>) -> Result {
     let id = call.channel.find(command.id)?;
     let to = command.response;
     match Subject::from_raw(command.option) {
-        Some(Subject::Addresses) => addresses(call, &id, to, |id| id.addresses()),
-        Some(Subject::Gids) => addresses(call, &id, to, |id| id.infiniband_addresses()),
+        Some(Subject::Addresses) => addresses(call, &id, to, |id, reply| id.addresses(reply)),
+        Some(Subject::Gids) => addresses(call, &id, to, |id, reply| id.infiniband_addresses(reply)),
         Some(Subject::Paths) => paths(call, &id, to),
         Some(Subject::Services) => services(call, &id, to),
         None => id.lock().and(Err(ENOSYS)),
@@ -53,9 +53,10 @@ fn addresses(
     call: &Call<'_>,
     id: &Id,
     to: u64,
-    describe: fn(&Quiet<'_>) -> Bytes<Addresses>,
+    describe: fn(&Quiet<'_>, &mut Bytes<Addresses>),
 ) -> Result {
-    let addresses = describe(&id.lock()?.quiet());
+    let mut addresses = Bytes::zeroed();
+    describe(&id.lock()?.quiet(), &mut addresses);
     // Old programs do not know the device index.
     call.needs_output(offset_of!(Addresses, ibdev_index))?;
     call.reply(to, &addresses)
@@ -108,10 +109,8 @@ pub(super) fn qp_attributes(call: &Call<'_>) -> Result {
     call.needs_output(size_of::<QpAttributes>())?;
     let command = call.read::<uapi::InitQpAttr>()?;
     let state = QpState::from_raw(command.qp_state).ok_or(EINVAL)?;
-    let attributes = call
-        .channel
-        .find(command.id)?
-        .lock()?
-        .qp_attributes(state)?;
+    let mut attributes = Bytes::zeroed();
+    let id = call.channel.find(command.id)?;
+    id.lock()?.qp_attributes(state, &mut attributes)?;
     call.reply(command.response, &attributes)
 }

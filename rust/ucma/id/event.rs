@@ -71,11 +71,12 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Returns the event as a program gets it, but for its subject.
-    pub fn report(&self) -> Bytes<Report> {
-        let mut report = Bytes::<Report>::new(self.raw.event, self.raw.status as u32);
+    /// Puts the event as a program gets it, but for its subject, into a `report` of zeros.
+    pub fn describe(&self, report: &mut Bytes<Report>) {
         // SAFETY: Only integers, arrays of them and structs without padding are set.
         let fields = unsafe { report.fields() };
+        fields.event = self.raw.event;
+        fields.status = self.raw.status as u32;
         fields.ece = self.raw.ece;
         if self.datagram {
             // SAFETY: All bytes of the union are initialised, and any value is valid.
@@ -84,7 +85,6 @@ impl<'a> Event<'a> {
             // SAFETY: All bytes of the union are initialised, and any value is valid.
             self.describe_connection(unsafe { &mut fields.param.conn });
         }
-        report
     }
 
     fn describe_connection(&self, to: &mut bindings::rdma_ucm_conn_param) {

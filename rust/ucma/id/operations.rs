@@ -189,8 +189,8 @@ impl<'a> Guard<'a> {
         to_result(unsafe { bindings::rdma_notify(self.attached()?, event) })
     }
 
-    /// Returns the attributes that take a QP to `state`.
-    pub fn qp_attributes(&mut self, state: QpState) -> Result<Bytes<QpAttributes>> {
+    /// Puts the attributes that take a QP to `state` into `reply`.
+    pub fn qp_attributes(&mut self, state: QpState, reply: &mut Bytes<QpAttributes>) -> Result {
         let raw = self.attached()?;
         let mut attributes = bindings::ib_qp_attr {
             qp_state: state as u32,
@@ -200,14 +200,13 @@ impl<'a> Guard<'a> {
         // SAFETY: The id is live and has a device. Both results are valid for writes.
         to_result(unsafe { bindings::rdma_init_qp_attr(raw, &raw mut attributes, &raw mut mask) })?;
 
-        let mut reply = Bytes::<QpAttributes>::zeroed();
         // SAFETY: The id keeps its device valid. Only integers are set in the reply.
         unsafe {
             let fields = reply.fields();
             fields.qp_attr_mask = mask as u32;
             bindings::ib_copy_qp_attr_to_user((*raw).device, fields, &raw mut attributes);
         }
-        Ok(reply)
+        Ok(())
     }
 
     /// Starts to join a multicast group. The outcome is an event that carries `token`.

@@ -146,19 +146,20 @@ impl<'a> Quiet<'a> {
         reply
     }
 
-    /// Returns the addresses and the device.
-    pub fn addresses(&self) -> Bytes<Addresses> {
-        let [local, remote] = self.ends();
-        self.describe(&local, &remote)
+    /// Puts the addresses and the device into `reply`.
+    pub fn addresses(&self, reply: &mut Bytes<Addresses>) {
+        let [local, remote] = &self.ends();
+        self.describe(local, remote, reply);
     }
 
-    /// Returns the addresses as `AF_IB` ones, and the device.
-    pub fn infiniband_addresses(&self) -> Bytes<Addresses> {
+    /// Puts the addresses as `AF_IB` ones, and the device, into `reply`.
+    pub fn infiniband_addresses(&self, reply: &mut Bytes<Addresses>) {
         let ([local, remote], [local_gid, remote_gid]) = (self.ends(), self.gids());
         self.describe(
             &self.to_infiniband(local, local_gid),
             &self.to_infiniband(remote, remote_gid),
-        )
+            reply,
+        );
     }
 
     fn to_infiniband(&self, address: Address, gid: [u8; 16]) -> Address {
@@ -176,8 +177,7 @@ impl<'a> Quiet<'a> {
         Address::new(converted.as_bytes())
     }
 
-    fn describe(&self, local: &Address, remote: &Address) -> Bytes<Addresses> {
-        let mut reply = Bytes::<Addresses>::zeroed();
+    fn describe(&self, local: &Address, remote: &Address, reply: &mut Bytes<Addresses>) {
         reply.set_address(|reply| &reply.src_addr, local);
         reply.set_address(|reply| &reply.dst_addr, remote);
         // SAFETY: Only integers are set.
@@ -190,7 +190,6 @@ impl<'a> Quiet<'a> {
             fields.port_num = port.number() as u8;
             fields.pkey = self.pkey();
         }
-        reply
     }
 
     /// Returns the paths in wire format.
