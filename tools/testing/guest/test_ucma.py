@@ -50,7 +50,7 @@ def test_queue(guest):
     run_cases(guest, *BETTER_THAN_C)
 
 
-# The debug kernel has no userfaultfd.
+@pytest.mark.not_on_debug("that kernel has no userfaultfd")
 @runs_on(RUST)
 def test_stalled_reader(guest):
     run_cases(guest, "stalled_reader_blocks_nobody")
