@@ -16,7 +16,8 @@ use rdma::QpType;
 
 use super::{
     Locked,
-    Record, //
+    Record,
+    Status, //
 };
 use crate::{
     bindings,
@@ -147,6 +148,16 @@ impl<S> Locked<'_, S> {
     }
 }
 
+/// The subclasses of the handler lock, for lockdep.
+///
+/// A consumer may destroy its listener under a lock that the handlers of its connections take, as
+/// `nvmet_rdma` does. With one class for both, that would look like a deadlock.
+enum Role {
+    Unconnected,
+    New,
+    Connected,
+}
+
 /// The right to call the consumer's event handler.
 ///
 /// # Invariants
@@ -160,18 +171,25 @@ pub struct HandlerGuard<'a, S> {
 impl<S> Record<S> {
     /// Waits until no event is being handled, and holds back further ones.
     pub fn lock_handler(&self) -> HandlerGuard<'_, S> {
-        self.lock_handler_as(0)
+        // SAFETY: The field is part of the record. It may change, so it is read once.
+        let status = unsafe { field!(self, state).read_volatile() };
+        let connected = [Status::Connect as u32, Status::Disconnect as u32].contains(&status);
+        self.lock_handler_as(if connected {
+            Role::Connected
+        } else {
+            Role::Unconnected
+        })
     }
 
     /// Like [`Self::lock_handler`], for a new identifier while its listener's lock is held.
     pub fn lock_handler_nested(&self) -> HandlerGuard<'_, S> {
-        self.lock_handler_as(1)
+        self.lock_handler_as(Role::New)
     }
 
-    fn lock_handler_as(&self, subclass: c_uint) -> HandlerGuard<'_, S> {
+    fn lock_handler_as(&self, role: Role) -> HandlerGuard<'_, S> {
         // SAFETY: The mutex was initialised with the record, and is now held by this task.
         unsafe {
-            bindings::cma_lock_handler(self.as_raw(), subclass);
+            bindings::cma_lock_handler(self.as_raw(), role as c_uint);
             self.assume_handler_locked()
         }
     }

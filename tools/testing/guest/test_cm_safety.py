@@ -25,6 +25,14 @@ def test_allocation_failures_and_garbage(guest):
     send_garbage(guest, 20)
 
 
+@runs_on(DEBUG)
+def test_a_listener_goes_under_a_lock_that_handlers_take(guest):
+    guest.local()
+    guest.load_module("cma_consumer")
+    guest.run("echo lock_classes >/sys/module/cma_consumer/parameters/run")
+    guest.check_log()
+
+
 @runs_on(soak(Machine(stack="ib_cm", kernel="debug")))
 def test_a_resend_keeps_to_the_locks_of_c_rxe(guest):
     a, b = guest.pair()

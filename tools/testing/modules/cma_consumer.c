@@ -33,8 +33,9 @@ struct end {
 
 static struct end listener, active, passive;
 static DECLARE_WAIT_QUEUE_HEAD(news);
+static DEFINE_MUTEX(configuration);
 static atomic_t running_handlers;
-static bool failed, rejecting;
+static bool failed, rejecting, locking;
 
 static struct sockaddr_in server = {
 	.sin_family = AF_INET,
@@ -134,6 +135,10 @@ static int handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		WRITE_ONCE(end->id, id);
 	}
 	atomic_inc(&running_handlers);
+	if (locking && event->event == EVENT(ESTABLISHED)) {
+		mutex_lock(&configuration);
+		mutex_unlock(&configuration);
+	}
 	end->status = event->status;
 	keep_data(end, id, event);
 	give_up = event->event == end->give_up_at && xchg(&end->id, NULL);
@@ -184,6 +189,7 @@ static void reset(void)
 	active = listener;
 	passive = listener;
 	rejecting = false;
+	locking = false;
 }
 
 static bool prepare(enum ib_qp_type type)
@@ -284,6 +290,17 @@ static void check_node_types(void)
 	CHECK(rdma_restrict_node_type(active.id, RDMA_NODE_RNIC) == -EALREADY);
 }
 
+/* The locking of nvmet_rdma, which cannot deadlock and to which lockdep must not object. */
+static void check_lock_classes(void)
+{
+	locking = true;
+	if (!prepare(IB_QPT_RC) || !start() || !established())
+		return;
+	mutex_lock(&configuration);
+	destroy(&listener);
+	mutex_unlock(&configuration);
+}
+
 /* The events at which a handler can give up, and what the other end then sees. */
 static const struct {
 	struct end *end, *other;
@@ -352,6 +369,7 @@ static const struct {
 	{ "rejection", check_rejection }, { "node_types", check_node_types },
 	{ "giving_up", check_giving_up }, { "races", check_races },
 	{ "before_removal", check_before_removal }, { "after_removal", check_after_removal },
+	{ "lock_classes", check_lock_classes },
 };
 
 static int run(const char *name, const struct kernel_param *param)
