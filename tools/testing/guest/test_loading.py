@@ -32,10 +32,11 @@ def test_modules_load_on_demand(guest):
     guest.check_stack()
 
 
-@pytest.mark.parametrize(("asked", "size"), [(0, 4), (6, 6), (5000, 1024)])
+@pytest.mark.parametrize(("asked", "size"), [(None, 1024), (0, 4), (6, 6), (5000, 1024)])
 def test_max_gids(guest, asked, size):
+    option = "" if asked is None else f"max_gids={asked}"
     # modprobe would add the value on the kernel's command line, and a second one is refused.
-    guest.run(f"rmmod rdma_rxe; insmod $(modinfo -n rdma_rxe) max_gids={asked}")
+    guest.run(f"rmmod rdma_rxe; insmod $(modinfo -n rdma_rxe) {option}")
     a, b = guest.pair()
     assert f"gid_tbl_len:\t\t{size}\n" in guest.run("ibv_devinfo -v -d rxe_a").stdout
     a.run("printf 'address add 10.0.1.%d/32 dev veth_a\\n' {1..5} | ip -batch -")

@@ -26,7 +26,7 @@ CASE(advertised)
 	CHECK(d.max_total_mcast_qp_attach >= 0x70000 && d.page_size_cap == 0xfffff000);
 	CHECK(d.vendor_id == 0xffffff && d.atomic_cap == IBV_ATOMIC_HCA && d.local_ca_ack_delay == 15);
 	OK(ibv_query_port(host_a.context, 1, &port));
-	CHECK(port.max_msg_sz == 1u << 31 && port.gid_tbl_len >= 1024 && port.max_mtu == IBV_MTU_4096);
+	CHECK(port.max_msg_sz == 1u << 31 && port.max_mtu == IBV_MTU_4096);
 }
 
 CASE(qp_capacity)
