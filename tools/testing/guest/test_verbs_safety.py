@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Programs that misbehave, die or find no memory harm neither the kernel nor other QPs."""
 
+from dataclasses import replace
+
 import pytest
 from harness import DEBUG, faults, runs_on, scaled, verbs
 
 PATHS = {"within": "rxe_a:1 rxe_a:1", "between": verbs.PAIR}
 FEATURES = "states messages queues windows regions paging multicast errors"
+SHORTEST_MAD_QUEUE = "ib_core.recv_queue_size=64"
 
 
 def fail_allocations(guest, cases):
@@ -44,7 +47,8 @@ def test_many_malformed_packets(guest):
 
 @pytest.mark.soak
 def test_nothing_leaks(boot):
-    guest = boot(faults.LEAK_CHECKED)
+    # Else a new device makes 512 like allocations for ib_core's MAD buffers, each failed in turn.
+    guest = boot(replace(faults.LEAK_CHECKED, append=f"{faults.KMEMLEAK} {SHORTEST_MAD_QUEUE}"))
     guest.pair()
     fail_allocations(guest, f"{scaled(100)} allocation")
     for between in PATHS.values():
