@@ -63,6 +63,8 @@ def measure_counted(rows: list[Row], machines: dict[str, Machine]) -> dict[str, 
         bench = Bench(machines[stack], Setting.COUNTED)
         try:
             for row in rows:
+                if row.fresh:
+                    bench.close()
                 figures = results[row.name]
                 figures[stack] = bench.measure(f"{row.name}, {stack}", row.measure)
                 if row.tcp and "tcp" not in figures:

@@ -51,3 +51,5 @@ class Row:
     setting: Setting = Setting.COUNTED
     runs: int = 5
     """For each stack, on the real clock."""
+    fresh: bool = False
+    """Needs a guest in which no other row has run."""

@@ -54,9 +54,13 @@ def busy_qps(guest: Guest, count: int) -> list[float]:
     return many_qps(guest, f"write {count} 65536 {max(2, 16 // count)} 20 {1 if count == 1 else 4}")
 
 
-def kernel_kib(arguments: str, guest: Guest) -> float:
-    guest.pair()
-    return many_qps(guest, arguments)[0] / 1024
+def memory_row(name: str, arguments: str) -> Row:
+    def kernel_kib(guest: Guest) -> float:
+        guest.pair()
+        return many_qps(guest, arguments)[0] / 1024
+
+    # It counts free pages, and would miss what fits into the slabs that earlier rows left.
+    return Row(name, "KiB", kernel_kib, Target("<=", 1, "c"), fresh=True)
 
 
 def real_bandwidth(guest: Guest) -> float:
@@ -129,8 +133,8 @@ ROWS = [
         lambda guest: 100 * 1000 * busy_qps(guest, 1000)[1] / busy_qps(guest, 1000)[0],
         Target(">=", 50),
     ),
-    Row("memory-idle-qp", "KiB", partial(kernel_kib, "idle 4000"), Target("<=", 1, "c")),
-    Row("memory-registered-gib", "KiB", partial(kernel_kib, "register"), Target("<=", 1, "c")),
+    memory_row("memory-idle-qp", "idle 4000"),
+    memory_row("memory-registered-gib", "register"),
     Row(
         "nvme-4k-random-read",
         "MB/s",
