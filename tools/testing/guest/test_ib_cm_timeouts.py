@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import COUNTED, Machine, runs_on, soak
-from harness.cm import CONNECT, crowd, drop
+from harness.cm import CONNECT, Consumer, crowd, drop
 
 DEBUG_COUNTED = Machine(kernel="debug", clock="count")
 NOMINAL = Machine(clock="count", append="ib_cm.early_resend=0")
@@ -156,3 +156,11 @@ def test_a_thousand_disconnects_with_loss_arrive_within_ten_seconds(cm, scenario
     # Where DREQs cross there are few DREPs, and one connection could lose 200 in a row.
     cm.play(drop("a", "drep", first=200) + " once=1")
     assert crowd(cm.guest, f"{scenario} 1000")["disconnect"][1] < 10
+
+
+@runs_on(COUNTED)
+def test_whole_batches_of_disconnects_are_lost(guest):
+    guest.pair()
+    Consumer(guest).play(drop("b", "dreq", first=3), drop("a", "drep", first=3))
+    # The lower bound shows that there was a resend.
+    assert 0.1 < crowd(guest, "disconnect 1000")["disconnect"][1] < 10

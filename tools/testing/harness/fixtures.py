@@ -106,7 +106,8 @@ def guest(request: pytest.FixtureRequest, pool: Pool) -> Iterator[Guest]:
 @pytest.fixture
 def cm(guest: Guest) -> Consumer:
     """A kernel consumer of ib_cm, in a guest with two devices."""
-    guest.pair()
+    # `drop` sees only the first message of a batch, and would lose all of them as one.
+    guest.pair(offload=False)
     return Consumer(guest)
 
 
