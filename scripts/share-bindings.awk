@@ -34,6 +34,8 @@ function bare(word) {
 	item = item "    #[link_name = \"" bare($3) "\"]\n"
 	sub(/rdma_helper_/, "")
 }
+# Otherwise a struct is zeroed by a call into the support module, and then copied to its place.
+/^    fn default\(\) -> Self/ && item !~ /#\[inline\]/ { item = item "    #[inline]\n" }
 /^pub const RDMA_CONST_/ { sub(/RDMA_CONST_/, "") }
 /^pub struct __BindgenOpaqueArray/ { item = "#[derive(pin_init::Zeroable)]\n" item }
 

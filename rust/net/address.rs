@@ -22,6 +22,7 @@ pub type Storage = bindings::__kernel_sockaddr_storage;
 /// # Safety
 ///
 /// `address` must be readable for as many bytes as its family implies. It need not be aligned.
+#[inline]
 pub unsafe fn read(address: *const bindings::sockaddr) -> Option<SocketAddr> {
     // SAFETY: Every socket address starts with its family.
     match u32::from(unsafe { address.cast::<u16>().read_unaligned() }) {
@@ -44,6 +45,7 @@ pub unsafe fn read(address: *const bindings::sockaddr) -> Option<SocketAddr> {
 }
 
 /// The C form of `address`, padded with zeros.
+#[inline]
 pub fn to_storage(address: SocketAddr) -> Storage {
     let mut storage = Storage::default();
     let start = &raw mut storage;

@@ -139,8 +139,9 @@ impl Device {
     /// Returns the port with this number, if the device has it.
     #[inline]
     pub fn port(&self, number: u32) -> Option<Port<'_>> {
+        // SAFETY: By the invariants the device is valid.
         // INVARIANT: The number is checked here.
-        self.port_numbers().contains(&number).then_some(Port {
+        unsafe { bindings::rdma_is_port_valid(self.as_raw(), number) }.then_some(Port {
             device: self,
             number,
         })

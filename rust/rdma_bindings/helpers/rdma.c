@@ -13,6 +13,11 @@ u32 rdma_helper_rdma_end_port(const struct ib_device *device)
 	return rdma_end_port(device);
 }
 
+bool rdma_helper_rdma_is_port_valid(const struct ib_device *device, u32 port)
+{
+	return rdma_is_port_valid(device, port);
+}
+
 u32 rdma_helper_rdma_ah_get_dlid(const struct rdma_ah_attr *attr)
 {
 	return rdma_ah_get_dlid(attr);
