@@ -112,6 +112,21 @@ impl Span<'_> {
         compiler_fence(Ordering::SeqCst);
         head.len
     }
+
+    /// Like [`Self::drain_into`], but does nothing unless it can fill `to`.
+    ///
+    /// If the length is a constant, only the bytes that are used get copied.
+    #[inline(always)]
+    pub fn drain_exactly(&mut self, to: &mut [u8]) {
+        if self.len >= to.len() {
+            // SAFETY: So many bytes are readable, and `to` is exclusive and so apart.
+            unsafe {
+                ptr::copy_nonoverlapping(self.take(to.len()).start, to.as_mut_ptr(), to.len())
+            };
+            // Later uses must see the copy, never the shared bytes a second time.
+            compiler_fence(Ordering::SeqCst);
+        }
+    }
 }
 
 impl<'a> From<&'a [u8]> for Span<'a> {
@@ -171,6 +186,16 @@ impl<'a> SpanMut<'a> {
             } else {
                 copy(from.start, to.start.cast_mut(), to.len);
             }
+        }
+    }
+
+    /// Like [`Self::fill_from`] for bytes of the kernel's own, but does nothing unless all fit.
+    #[inline(always)]
+    pub fn fill_exactly(&mut self, from: &[u8]) {
+        if self.len() >= from.len() {
+            let to = self.0.take(from.len()).start.cast_mut();
+            // SAFETY: So many bytes are writable, and no reference such as `from` covers them.
+            unsafe { ptr::copy_nonoverlapping(from.as_ptr(), to, from.len()) };
         }
     }
 

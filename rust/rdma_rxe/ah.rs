@@ -13,7 +13,13 @@ use base::{
 use kernel::{
     alloc::Flags,
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
 };
 use verbs::{
     ah::{
@@ -29,21 +35,32 @@ use verbs::{
 pub(crate) struct AddressHandle {
     number: u32,
     pd: Pd,
+    /// Tells those who remember the handle that its number may be another's by now.
+    destroyed: AtomicFlag,
     #[pin]
     address: IrqLock<Address>,
 }
 
-/// Returns the address that a datagram from a QP in `pd` is for.
-pub(crate) fn resolve(device: &Device, pd: Pd, destination: Destination) -> Option<Address> {
-    match destination {
-        Destination::Handle(number) => {
-            let handle = device
-                .address_handles
-                .get(number)
-                .filter(|handle| handle.pd == pd)?;
-            Some(handle.address())
+/// The handle that a QP used last.
+#[derive(Default)]
+pub(crate) struct Recent(Option<Arc<AddressHandle>>);
+
+impl Recent {
+    /// Returns the address that a datagram from a QP in `pd` is for.
+    #[inline]
+    pub(crate) fn resolve(&mut self, device: &Device, pd: Pd, to: &Destination) -> Option<Address> {
+        let number = match *to {
+            Destination::Handle(number) => number,
+            Destination::Inline(route) => return Address::resolve(&device.core, route).ok(),
+        };
+        let is_current = |handle: &Arc<AddressHandle>| {
+            handle.number == number && !handle.destroyed.load(Relaxed)
+        };
+        if !self.0.as_ref().is_some_and(is_current) {
+            self.0 = device.address_handles.get(number);
         }
-        Destination::Inline(route) => Address::resolve(&device.core, route).ok(),
+        let handle = self.0.as_ref().filter(|handle| handle.pd == pd)?;
+        Some(handle.address())
     }
 }
 
@@ -63,6 +80,7 @@ impl Operations<Device> for AddressHandle {
         let this = pin_init!(Self {
             number,
             pd,
+            destroyed: AtomicFlag::new(false),
             address <- new_irq_lock!(address, "AddressHandle::address"),
         });
         let this = Arc::pin_init(this, flags)?;
@@ -84,6 +102,7 @@ impl Operations<Device> for AddressHandle {
     }
 
     fn destroy(&self, device: &Device) {
+        self.destroyed.store(true, Relaxed);
         device.address_handles.remove(self.number);
     }
 }

@@ -70,6 +70,9 @@ impl Payload<'_> {
         match self {
             Self::Packets(shares, _) => {
                 let mut shares = *shares;
+                if offset == 0 {
+                    return Cursor::Packets(shares, shares.len);
+                }
                 let whole = offset.checked_div(shares.len).unwrap_or(0);
                 shares.reader.skip(offset + whole * shares.gap);
                 Cursor::Packets(

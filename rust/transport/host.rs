@@ -165,8 +165,8 @@ pub trait Host {
     ) -> Result<(), Fault>;
 
     /// Writes the network header that came with `payload` to the first [`crate::GRH_LEN`] bytes of
-    /// the current receive request.
-    fn place_grh(&mut self, payload: &Self::Payload) -> Result<(), Fault>;
+    /// the current receive request, and its `len` bytes behind that.
+    fn place_datagram(&mut self, payload: &Self::Payload, len: u32) -> Result<(), Fault>;
 
     /// Completes the current receive request. On success it gets the message's last payload, for
     /// what a completion says about the network.

@@ -45,13 +45,13 @@ pub(crate) const VERSION: u32 = 2;
 ///
 /// Any bytes must be a valid value, and values must be built from zeroed memory or have no padding.
 pub(crate) unsafe trait Plain: Sized {
-    /// Copies a value off the front of `span`. Bytes that it lacks are zero.
+    /// Copies a value off the front of `span`, or returns zeros if that is too short.
     #[inline]
     fn drain_from(span: &mut Span<'_>) -> Self {
         let mut value = MaybeUninit::<Self>::zeroed();
         // SAFETY: The bytes are initialised, and whatever they become is a valid value.
         unsafe {
-            span.drain_into(slice::from_raw_parts_mut(
+            span.drain_exactly(slice::from_raw_parts_mut(
                 value.as_mut_ptr().cast(),
                 size_of::<Self>(),
             ));

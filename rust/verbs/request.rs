@@ -20,6 +20,14 @@ pub struct Sge {
     pub key: u32,
 }
 
+impl Sge {
+    /// Returns whether `next` starts where this ends, under the same key.
+    #[inline]
+    pub fn adjoins(&self, next: &Self) -> bool {
+        self.key == next.key && self.address.checked_add(self.len.into()) == Some(next.address)
+    }
+}
+
 /// A set of `enum ib_send_flags`.
 #[derive(Clone, Copy)]
 pub struct SendFlags(pub(crate) u32);

@@ -195,7 +195,7 @@ impl Envelope {
     }
 
     /// Returns the headers of `len` bytes of UDP payload, with the given checksum fields.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, len: usize, ip_checksum: u16, udp_checksum: u16) -> Headers {
         let mut out = Headers {
             bytes: [0; IPV6_LEN + UDP_LEN],
@@ -250,13 +250,15 @@ impl Envelope {
 
     /// Returns what a datagram's receive buffer starts with: its IP header, at the end of 40 bytes.
     pub fn global_route_header(&self, len: usize) -> [u8; IPV6_LEN] {
-        let (mut bytes, mut out) = (self.encode(len, 0, 0).bytes, [0; IPV6_LEN]);
+        let mut out = [0; IPV6_LEN];
+        // Each arm has its own copy of `encode`, in which all positions are constants.
         match self.addresses {
             Addresses::V4(..) => {
+                let mut bytes = self.encode(len, 0, 0).bytes;
                 [bytes[10], bytes[11]] = (!fold(sum(&bytes[..IPV4_LEN]))).to_be_bytes();
                 out[IPV6_LEN - IPV4_LEN..].copy_from_slice(&bytes[..IPV4_LEN]);
             }
-            Addresses::V6(..) => out.copy_from_slice(&bytes[..IPV6_LEN]),
+            Addresses::V6(..) => out.copy_from_slice(&self.encode(len, 0, 0).bytes[..IPV6_LEN]),
         }
         out
     }
@@ -266,11 +268,8 @@ impl Envelope {
 fn sum(bytes: &[u8]) -> u32 {
     bytes
         .chunks_exact(2)
-        .map(|pair| {
-            pair.iter()
-                .fold(0, |word, &byte| (word << 8) | u32::from(byte))
-        })
-        .sum()
+        .filter_map(|pair| Some(u16::from_be_bytes(pair.try_into().ok()?)))
+        .fold(0, |sum: u32, word| sum.wrapping_add(word.into()))
 }
 
 #[inline]

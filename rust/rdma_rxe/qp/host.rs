@@ -128,10 +128,13 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
         self.fill_receive_buffers(offset, payload, part)
     }
 
-    fn place_grh(&mut self, payload: &Payload<'p>) -> Result<(), Fault> {
+    fn place_datagram(&mut self, payload: &Payload<'p>, len: u32) -> Result<(), Fault> {
         let origin = payload.origin().ok_or(Fault::Denied)?;
-        let header = origin.envelope.global_route_header(origin.len);
-        self.fill_receive_buffers(0, &Payload::Plain(&header), 0..transport::GRH_LEN)
+        self.fill_datagram_buffers(
+            &origin.envelope.global_route_header(origin.len),
+            payload,
+            len,
+        )
     }
 
     fn complete_receive(&mut self, result: Result<(Received, &Payload<'p>), Status>) {

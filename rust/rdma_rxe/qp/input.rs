@@ -198,9 +198,13 @@ impl Intake<'_, '_> {
             return Err(Counter::DropAddress);
         }
         let (mut reader, mut left) = (datagrams.reader(), datagrams.bytes());
+        let mut last: Option<Seed> = None;
         while left > 0 {
             let len = datagrams.segment_len().min(left);
-            let seed = self.core.parts.link.incoming_seed(&envelope, len);
+            let seed = last
+                .filter(|seed| seed.packet_len() == len)
+                .unwrap_or_else(|| self.core.parts.link.incoming_seed(&envelope, len));
+            last = Some(seed);
             let count = match read_run(&mut reader, seed, envelope.id, dest) {
                 Ok(run) => {
                     self.finish(&run, envelope, packets.vlan);

@@ -4,6 +4,7 @@
 
 use super::flush_icrc::FlushIcrc;
 use crate::{
+    ah,
     device::Device,
     settings, //
 };
@@ -133,6 +134,7 @@ impl Flow {
 #[derive(Default)]
 pub(super) struct Link {
     pub(super) flow: Option<Flow>,
+    pub(super) handle: ah::Recent,
     /// The envelope of the packets that came in last, without an id, and their seeds.
     incoming: Option<(Envelope, Seeds)>,
 }

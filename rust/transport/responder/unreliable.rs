@@ -102,12 +102,9 @@ impl Responder {
                 )?;
                 let len = run.len.saturating_add(GRH_LEN);
                 ensure(len <= self.receive_capacity(cx)?, Reject::TooLong)?;
-                cx.host.place_grh(&run.payload).map_err(Reject::local)?;
-                if run.len != 0 {
-                    cx.host
-                        .place_send(GRH_LEN, &run.payload, 0..run.len)
-                        .map_err(Reject::local)?;
-                }
+                cx.host
+                    .place_datagram(&run.payload, run.len)
+                    .map_err(Reject::local)?;
                 self.deliver(
                     cx,
                     run,

@@ -290,6 +290,7 @@ fn operation(request: &bindings::rxe_send_wr, mut tail: Span<'_>, datagram: bool
     }
 }
 
+#[inline]
 fn datagram_operation(request: &bindings::rxe_send_wr, immediate: Option<u32>) -> Operation {
     // SAFETY: These members are all integers, and the copy initialised every byte of the unions.
     let (datagram, dgid) = unsafe { (&request.wr.ud, request.wr.ud.av.grh.dgid.raw) };

@@ -221,7 +221,7 @@ impl Producer {
             return Err(ENOMEM);
         }
         let mut slot = self.ring.slot_mut(self.index);
-        slot.fill_from(head.as_bytes().into());
+        slot.fill_exactly(head.as_bytes());
         tail.into_iter().for_each(|bytes| slot.fill_from(bytes));
         self.index = self.index.wrapping_add(1) & self.ring.mask;
         self.ring.producer().store(self.index, Release);

@@ -254,9 +254,13 @@ impl Host for Device {
         self.fill(address + u64::from(offset), payload, part)
     }
 
-    fn place_grh(&mut self, _: &Vec<u8>) -> Result<(), Fault> {
+    fn place_datagram(&mut self, payload: &Vec<u8>, len: u32) -> Result<(), Fault> {
         let (address, _) = self.receiving.expect("a current receive request");
-        self.store(address, &[0; GRH_LEN as usize], 0..GRH_LEN)
+        self.store(address, &[0; GRH_LEN as usize], 0..GRH_LEN)?;
+        match len {
+            0 => Ok(()),
+            _ => self.place_send(GRH_LEN, payload, 0..len),
+        }
     }
 
     fn complete_receive(&mut self, result: Result<(Received, &Vec<u8>), Status>) {

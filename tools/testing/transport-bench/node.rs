@@ -222,7 +222,7 @@ impl Host for Node {
     fn place_original(&mut self, _: u32, _: u64) -> Result<(), Fault> {
         Err(Fault::Denied)
     }
-    fn place_grh(&mut self, _: &Pieces) -> Result<(), Fault> {
+    fn place_datagram(&mut self, _: &Pieces, _: u32) -> Result<(), Fault> {
         Err(Fault::Denied)
     }
     fn flush_receive(&mut self) -> bool {

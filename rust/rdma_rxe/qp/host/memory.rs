@@ -12,6 +12,7 @@ use crate::{
     },
     payload::Payload, //
 };
+use base::span::Span;
 use core::ops::Range;
 use kernel::{
     error::code::EINVAL,
@@ -93,7 +94,7 @@ impl Host<'_, '_, '_> {
         payload: &Payload<'_>,
         part: Range<u32>,
     ) -> Result<(), Fault> {
-        let pd = self.qp.srq.as_ref().map_or(self.qp.pd, |srq| srq.pd);
+        let pd = self.receive_pd();
         let buffers = self.parts.receive.buffers.iter().copied();
         scatter(
             &mut self.parts.keys,
@@ -102,6 +103,36 @@ impl Host<'_, '_, '_> {
             payload,
             part,
         )
+    }
+
+    /// Copies `header`, and then `len` bytes of `payload`, with one check of each buffer's key.
+    pub(super) fn fill_datagram_buffers(
+        &mut self,
+        header: &[u8],
+        payload: &Payload<'_>,
+        len: u32,
+    ) -> Result<(), Fault> {
+        let (device, pd) = (&*self.qp.device, self.receive_pd());
+        let buffers = self.parts.receive.buffers.iter().copied();
+        let len = len.saturating_add(header.len() as u32);
+        let (mut header, mut cursor) = (Span::from(header), payload.cursor(0));
+
+        keys::for_each_piece(buffers, 0, len, |piece| {
+            let claim = Claim::local(pd, piece, Access::LOCAL_WRITE);
+            self.parts.keys.enter(device, &claim, |memory, offset| {
+                let mut copied = Ok(());
+                memory.write(offset, piece.len as usize, |mut to| {
+                    to.fill_from(header.take(to.len()));
+                    copied = copied.and_then(|()| cursor.copy_to(to));
+                })?;
+                copied
+            })
+        })
+    }
+
+    #[inline]
+    fn receive_pd(&self) -> Pd {
+        self.qp.srq.as_ref().map_or(self.qp.pd, |srq| srq.pd)
     }
 
     /// Runs `change` on the aligned word at `address`.

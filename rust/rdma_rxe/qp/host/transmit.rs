@@ -4,7 +4,6 @@
 
 use super::Host;
 use crate::{
-    ah,
     counter::Counter,
     device::Device,
     keys::{
@@ -33,7 +32,8 @@ use verbs::{
     },
     Access,
     Operation,
-    Pd, //
+    Pd,
+    Sge, //
 };
 use wire::{
     Qpn,
@@ -59,11 +59,17 @@ impl<'a> Contents<'a> {
                 Ok(Self::Inline(bytes.take(len as usize)))
             }
             Data::Buffers(buffers) => {
-                let mut whole = None;
+                // Buffers that adjoin, as those of a MAD do, are as good as one.
+                let mut first: Option<Sge> = None;
                 keys::for_each_piece(buffers.clone(), offset, len, |piece| {
-                    whole = (piece.len == len).then_some(piece);
+                    match &mut first {
+                        None => first = Some(piece),
+                        Some(first) if first.adjoins(&piece) => first.len += piece.len,
+                        Some(_) => (),
+                    }
                     Ok(())
                 })?;
+                let whole = first.filter(|first| first.len == len);
                 Ok(whole.map_or(Self::Scattered(buffers, offset), |sge| {
                     Self::Range(Claim::local(pd, sge, Access::NONE))
                 }))
@@ -119,10 +125,14 @@ impl<'a> Contents<'a> {
 impl Host<'_, '_, '_> {
     /// Points the link at the destination of the datagram `index`.
     pub(super) fn aim_link(&mut self, index: u32, dest: Qpn) -> Option<()> {
-        let Operation::Datagram { to, .. } = self.parts.sends.request(index)?.0.operation else {
+        let Operation::Datagram { to, .. } = &self.parts.sends.request(index)?.0.operation else {
             return None;
         };
-        let address = ah::resolve(&self.qp.device, self.qp.pd, to)?;
+        let address = self
+            .parts
+            .link
+            .handle
+            .resolve(&self.qp.device, self.qp.pd, to)?;
         if !self.parts.link.is_aimed_at(&address, dest) {
             self.output.flush(&mut self.parts.link);
             self.parts
