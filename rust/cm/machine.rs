@@ -82,6 +82,7 @@ pub struct Machine {
 
 impl Machine {
     /// Creates an idle machine. Its communication ID must not be zero.
+    #[inline]
     pub fn new(id: u32, pacing: Pacing) -> Self {
         Self {
             state: State::Idle,

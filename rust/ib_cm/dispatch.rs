@@ -41,7 +41,7 @@ use crate::{
 
 impl Receiver for Port {
     fn receive(self: &Arc<Self>, received: Received) {
-        let Some(message) = received.mad().parse() else {
+        let Some(message) = &received.mad().parse() else {
             return;
         };
         let kind = message.kind();
@@ -51,18 +51,16 @@ impl Receiver for Port {
             Kind::SidrReq => received.sender().digest(),
             _ => 0,
         };
-        let id = match lookup::recipient(&message, received.mad(), sender) {
+        let id = match lookup::recipient(message, received.mad(), sender) {
             Recipient::Id(id) => self.manager.find_id(id),
             Recipient::Key(key) => self.manager.find_key(&key),
         };
         let leftover = match (id, kind) {
             // RoCE has no alternate paths.
             (_, Kind::Lap | Kind::Apr) if self.is_roce => unclaimed(kind, received, Fate::Ignored),
-            (Some(id), _) if id.public.device() == self.device_key => {
-                id.receive(&message, received)
-            }
+            (Some(id), _) if id.public.device() == self.device_key => id.receive(message, received),
             (Some(_), _) => unclaimed(kind, received, Fate::Ignored),
-            (None, Kind::Req | Kind::SidrReq) => self.admit(&message, received, sender),
+            (None, Kind::Req | Kind::SidrReq) => self.admit(message, received, sender),
             (None, _) => unclaimed(kind, received, Fate::Refused(Refusal::Unknown)),
         };
         if let Some((received, fate)) = leftover {

@@ -31,6 +31,13 @@ use cm::{
 use kernel::{
     alloc::Flags,
     impl_has_work,
+    list::{
+        impl_list_arc_safe,
+        impl_list_item,
+        AtomicTracker,
+        ListLinks,
+        TryNewListArc, //
+    },
     new_work,
     prelude::*,
     sync::Arc,
@@ -63,10 +70,6 @@ use events::{
 };
 
 const NS_PER_MS: u64 = 1_000_000;
-
-/// The ids of the work items. The timer has its own, which no slow handler holds up.
-const EVENTS: u64 = 0;
-const ALARM: u64 = 1;
 
 /// Returns the time for the machines. It is rounded up, so that no wait is cut short.
 pub(crate) fn now() -> Millis {
@@ -109,10 +112,14 @@ pub(crate) struct Id {
     inner: IrqLock<Inner>,
     #[pin]
     timer: Timer<Self>,
+    /// Its place among the ids that wait for a courier.
     #[pin]
-    work: Work<Self, EVENTS>,
+    links: ListLinks,
     #[pin]
-    alarm_work: Work<Self, ALARM>,
+    tracker: AtomicTracker,
+    /// The timer has a work item of its own, which no slow handler holds up.
+    #[pin]
+    alarm_work: Work<Self>,
     /// Signalled when the id is closed and the last hold has gone.
     #[pin]
     released: Completion,
@@ -126,8 +133,23 @@ impl Id {
         handler: Handler,
         flags: Flags,
     ) -> Result<Arc<Self>> {
-        let (local_id, place) = manager.reserve_id()?;
-        let inner = Inner {
+        loop {
+            let this = Arc::pin_init(Self::idle(manager, device, handler), flags)?;
+            match manager.add_id(&this) {
+                // The communication IDs have come round to one that is still in use.
+                Err(EBUSY) => continue,
+                result => return result.map(|()| this),
+            }
+        }
+    }
+
+    fn idle(
+        manager: &Handle<Manager>,
+        device: DeviceKey,
+        handler: Handler,
+    ) -> impl PinInit<Self> + '_ {
+        let local_id = manager.next_id();
+        let inner = init!(Inner {
             machine: Machine::new(local_id, manager.pacing),
             route: None,
             alternate: None,
@@ -139,19 +161,17 @@ impl Id {
             sharers: 0,
             holds: 0,
             listed: true,
-        };
-        let init = pin_init!(Self {
+        });
+        pin_init!(Self {
             public: PublicId::new(device, local_id, handler),
             manager: manager.clone(),
             inner <- new_irq_lock!(inner, "ib_cm id"),
             timer <- Timer::new(),
-            work <- new_work!("ib_cm id"),
+            links <- ListLinks::new(),
+            tracker <- AtomicTracker::new(),
             alarm_work <- new_work!("ib_cm alarm"),
             released <- Completion::new(),
-        });
-        let this = Arc::pin_init(init, flags)?;
-        place.publish(this.clone());
-        Ok(this)
+        })
     }
 
     /// Runs `input` on the locked id, and then does what its machine asks for.
@@ -173,7 +193,7 @@ impl Id {
         let mut inner = self.inner.lock();
         let result = input(&mut inner);
         self.public.show(&inner.machine);
-        let _ = self.manager.queue.enqueue::<_, ALARM>(self.clone());
+        let _ = self.manager.queue.enqueue(self.clone());
         result
     }
 
@@ -195,9 +215,8 @@ impl Id {
         }
         if inner.machine.is_closed() {
             self.retire(inner);
-        } else if inner.events.is_ready() {
-            // Work that is pending already will find the event.
-            let _ = self.manager.queue.enqueue::<_, EVENTS>(self.clone());
+        } else {
+            self.schedule_events(inner);
         }
         freed
     }
@@ -283,16 +302,23 @@ impl Expire for Id {
     /// A resend makes an address handle, for which C rxe takes a lock that is not softirq-safe.
     fn expired(this: Arc<Self>) {
         // Work that is pending already will look at the clock.
-        let _ = this.manager.queue.enqueue::<_, ALARM>(this.clone());
+        let _ = this.manager.queue.enqueue(this.clone());
     }
 }
 
 impl_has_work! {
-    impl HasWork<Self, EVENTS> for Id { self.work }
-    impl HasWork<Self, ALARM> for Id { self.alarm_work }
+    impl HasWork<Self> for Id { self.alarm_work }
 }
 
-impl WorkItem<ALARM> for Id {
+impl_list_arc_safe! {
+    impl ListArcSafe<0> for Id { tracked_by tracker: AtomicTracker; }
+}
+
+impl_list_item! {
+    impl ListItem<0> for Id { using ListLinks { self.links }; }
+}
+
+impl WorkItem for Id {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

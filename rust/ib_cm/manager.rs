@@ -3,10 +3,9 @@
 //! The tables that all devices share.
 
 use base::{
-    id_table::{
-        IdTable,
-        Reservation, //
-    },
+    courier::Couriers,
+    forest::Forest,
+    id_table::IdTable,
     new_irq_lock,
     singleton::{
         Handle,
@@ -66,10 +65,18 @@ pub(crate) enum Conflict {
     Stale(Arc<Id>),
 }
 
-#[derive(Default)]
 struct Tables {
     listeners: RBTree<(DeviceKey, u64), Arc<Id>>,
-    keys: RBTree<Key, Arc<Id>>,
+    keys: Forest<Key, Arc<Id>, 1024>,
+}
+
+impl Tables {
+    fn new() -> impl Init<Self> {
+        init!(Self {
+            listeners: RBTree::new(),
+            keys <- Forest::new(),
+        })
+    }
 }
 
 #[pin_data]
@@ -79,12 +86,15 @@ pub(crate) struct Manager {
     ids: IdTable<Id>,
     /// Makes the communication IDs differ from those before a reboot.
     id_mask: u32,
+    ids_made: Atomic<u32>,
     #[pin]
     tables: IrqLock<Tables>,
     services_assigned: Atomic<u64>,
     #[pin]
     pub(crate) ports: Mutex<KVec<Arc<Port>>>,
     pub(crate) queue: OwnedQueue,
+    /// They call the handlers of ids.
+    pub(crate) couriers: Arc<Couriers<Id>>,
     pub(crate) pacing: Pacing,
 }
 
@@ -93,10 +103,12 @@ impl Manager {
         let init = try_pin_init!(Self {
             ids <- IdTable::new(),
             id_mask: base::random_u32() | ID_MARK,
-            tables <- new_irq_lock!(Tables::default(), "ib_cm tables"),
+            ids_made: Atomic::new(0),
+            tables <- new_irq_lock!(Tables::new(), "ib_cm tables"),
             services_assigned: Atomic::new(0),
             ports <- new_mutex!(KVec::new(), "ib_cm ports"),
             queue: OwnedQueue::new(c"ib_cm", Kind::PerCpu)?,
+            couriers: Couriers::new()?,
             pacing,
         });
         Singleton::new(&MANAGER, init)
@@ -106,10 +118,15 @@ impl Manager {
         MANAGER.get().ok_or(ENODEV)
     }
 
-    /// Returns a free communication ID, and its place in the table.
-    pub(crate) fn reserve_id(&self) -> Result<(u32, Reservation<'_, Id>)> {
-        let place = self.ids.reserve(0..=!ID_MARK, GFP_KERNEL)?;
-        Ok((place.id() ^ self.id_mask, place))
+    /// Returns the communication IDs in turn, so that a freed one stays unused for long.
+    pub(crate) fn next_id(&self) -> u32 {
+        (self.ids_made.fetch_add(1, Relaxed) & !ID_MARK) ^ self.id_mask
+    }
+
+    /// Keeps `id`, or fails with `EBUSY` if another has its communication ID. May sleep.
+    pub(crate) fn add_id(&self, id: &Arc<Id>) -> Result {
+        self.ids
+            .insert(id.public.local_id() ^ self.id_mask, id.clone())
     }
 
     pub(crate) fn find_id(&self, id: u32) -> Option<Arc<Id>> {
@@ -160,7 +177,7 @@ impl Manager {
     }
 
     pub(crate) fn find_key(&self, key: &Key) -> Option<Arc<Id>> {
-        self.tables.lock().keys.get(key).cloned()
+        self.tables.lock().keys.tree(key.number()).get(key).cloned()
     }
 
     /// Gives `id` the keys, which it notes in `held`, up to the first that is not free.
@@ -169,7 +186,7 @@ impl Manager {
         for (key, held) in keys.into_iter().zip(held) {
             let Some(key) = key else { continue };
             let node = RBTreeNodeReservation::new(GFP_ATOMIC).map_err(|_| Conflict::Drop)?;
-            match (tables.keys.entry(key), key) {
+            match (tables.keys.tree(key.number()).entry(key), key) {
                 (Entry::Vacant(place), _) => place.insert(id.clone(), node),
                 (Entry::Occupied(rival), Key::Qp(..)) => {
                     return Err(Conflict::Stale(rival.get().clone()))
@@ -186,7 +203,7 @@ impl Manager {
     pub(crate) fn release(&self, held: &mut Keys, kept: Keys) {
         for (held, kept) in held.iter_mut().zip(kept) {
             if let Some(key) = held.take_if(|held| Some(*held) != kept) {
-                self.tables.lock().keys.remove(&key);
+                self.tables.lock().keys.tree(key.number()).remove(&key);
             }
         }
     }

@@ -116,12 +116,13 @@ pub(crate) struct Offer {
 impl Offer {
     /// `back` is the return address of `message`, which holds `req`.
     pub(crate) fn new(port: Port<'_>, req: &Req, message: &Received, back: &AhAttr) -> Self {
+        let localised;
         let (kind, [primary, alternate]) = match back.source().filter(|_| port.is_roce()) {
-            Some(source) => (source.gid_type().into(), [req.primary, req.alternate]),
-            None => (
-                kind_with_lids(port, &req.primary),
-                [req.primary, req.alternate].map(|path| localise(path, message)),
-            ),
+            Some(source) => (source.gid_type().into(), [&req.primary, &req.alternate]),
+            None => {
+                localised = [req.primary, req.alternate].map(|path| localise(path, message));
+                (kind_with_lids(port, &req.primary), localised.each_ref())
+            }
         };
         let record = |path| {
             let mut record = reverse(path, kind, req.pkey, req.mtu);
@@ -130,8 +131,8 @@ impl Offer {
         };
         let has_alternate = alternate.local_lid != 0 || lid_in(Gid(alternate.local_gid)).is_some();
         let mut this = Self {
-            primary: record(&primary),
-            alternate: has_alternate.then(|| record(&alternate)),
+            primary: record(primary),
+            alternate: has_alternate.then(|| record(alternate)),
             data_lid: primary.local_lid,
         };
         this.follow(message, back);

@@ -55,6 +55,17 @@ impl Route {
         };
         let device = port.device()?;
         let raw = device.port(port.number).ok_or(EINVAL)?;
+        Self::from_port(port, raw, path, source)
+    }
+
+    /// Finds the route for a path that starts at `port`, which stands for `raw`. May sleep.
+    #[inline]
+    pub(crate) fn from_port(
+        port: Arc<Port>,
+        raw: rdma::Port<'_>,
+        path: &mut PathRec,
+        source: Option<&GidEntry>,
+    ) -> Result<Self> {
         Ok(Self {
             pkey_index: raw.find_pkey(path.pkey())?,
             address: AhAttr::from_path(raw, path, source)?,

@@ -52,8 +52,8 @@ pub struct Details<'a> {
 
 /// Something that a consumer is told.
 pub enum Event<'a> {
-    /// A message has arrived.
-    Received(&'a Mad, &'a mut Details<'a>),
+    /// A message has arrived. It comes as bytes, and as they were parsed.
+    Received(&'a Mad, &'a Option<Message>, &'a mut Details<'a>),
     /// A message of this type got no reply in time.
     Unanswered(Kind),
     /// The connection stands without an RTU.
@@ -67,9 +67,9 @@ impl Event<'_> {
     pub(crate) fn as_raw(&mut self) -> ib_cm_event {
         let mut raw = ib_cm_event::default();
         raw.event = match self {
-            Self::Received(mad, details) => {
+            Self::Received(mad, message, details) => {
                 raw.private_data = mad.private().as_ptr().cast_mut().cast();
-                describe(mad, details, &mut raw.param)
+                describe(mad, message, details, &mut raw.param)
             }
             Self::Unanswered(kind) => {
                 raw.param.send_status = ib_wc_status_IB_WC_RESP_TIMEOUT_ERR;
@@ -107,6 +107,7 @@ fn raw_path(path: &mut Option<PathRec>) -> *mut sa_path_rec {
 
 fn describe(
     mad: &Mad,
+    message: &Option<Message>,
     details: &mut Details<'_>,
     param: &mut ib_cm_event__bindgen_ty_1,
 ) -> ib_cm_event_type {
@@ -114,13 +115,13 @@ fn describe(
     let info = mad.info().as_ptr().cast_mut().cast();
     // A peer may claim more information than a message has room for.
     let info_len = |claimed: u8| claimed.min(mad.info().len() as u8);
-    match mad.parse() {
+    match message {
         Some(Message::Req(req)) => {
-            param.req_rcvd = describe_req(&req, modifier, details);
+            param.req_rcvd = describe_req(req, modifier, details);
             ib_cm_event_type_IB_CM_REQ_RECEIVED
         }
         Some(Message::Rep(rep)) => {
-            param.rep_rcvd = describe_rep(&rep, modifier, details.service);
+            param.rep_rcvd = describe_rep(rep, modifier, details.service);
             ib_cm_event_type_IB_CM_REP_RECEIVED
         }
         Some(Message::Mra(mra)) => {

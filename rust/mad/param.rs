@@ -30,11 +30,11 @@ pub struct Connect<'a> {
     /// The private data and the ECE options.
     pub payload: Payload<'a>,
     /// The primary path.
-    pub primary: PathRec,
+    pub primary: &'a PathRec,
     /// Its source GID, which only RoCE needs.
     pub source: Option<&'a GidEntry>,
     /// The alternate path.
-    pub alternate: Option<PathRec>,
+    pub alternate: Option<&'a PathRec>,
     /// The LID to which the peer should send data, if the fabric routes each direction apart.
     pub inbound_lid: Option<u16>,
     /// The LID to which this side should then send data.
@@ -47,10 +47,11 @@ impl<'a> Connect<'a> {
     /// # Safety
     ///
     /// Each pointer in `param` must be null, or valid and unchanging during `'a`.
+    #[inline]
     pub unsafe fn from_raw(param: &'a bindings::ib_cm_req_param) -> Result<Self> {
         // SAFETY: The caller vouches for the pointers.
         let path = |path: *mut bindings::sa_path_rec| unsafe { PathRec::from_raw(path) };
-        let primary = *path(param.primary_path).ok_or(EINVAL)?;
+        let primary = path(param.primary_path).ok_or(EINVAL)?;
         let mut req = Req {
             vendor_id: param.ece.vendor_id,
             service_id: u64::from_be(param.service_id),
@@ -86,7 +87,7 @@ impl<'a> Connect<'a> {
             primary,
             // SAFETY: The caller vouches for the pointers.
             source: unsafe { GidEntry::from_raw(param.ppath_sgid_attr) },
-            alternate: path(param.alternate_path).copied(),
+            alternate: path(param.alternate_path),
             inbound_lid: path(param.primary_path_inbound).map(|path| path.dlid() as u16),
             outbound_lid: path(param.primary_path_outbound).map(|path| path.dlid() as u16),
         })

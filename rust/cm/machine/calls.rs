@@ -16,14 +16,12 @@ use super::{
 use crate::{
     message::{
         Dreq,
-        Mra,
         Payload,
         Rep,
         Req,
         Service,
         SidrRep,
-        SidrReq,
-        Subject, //
+        SidrReq, //
     },
     resend::Timing,
     time::{
@@ -34,9 +32,6 @@ use crate::{
     Message,
     Reason, //
 };
-
-/// The time that an MRA asks for, as an exponent: about a minute.
-const SERVICE_TIMEOUT: u8 = 24;
 
 /// How long a closed machine goes on trying to tell its peer.
 const LINGER: Millis = 10_000;
@@ -77,6 +72,7 @@ impl Machine {
     }
 
     /// Sends `req`, after filling in the ID, the GUID and the ACK timeouts.
+    #[inline]
     pub fn connect(
         &mut self,
         now: Millis,
@@ -176,24 +172,14 @@ impl Machine {
         Ok(Event::Established)
     }
 
-    /// Prepares an MRA, which is sent if the peer repeats the message that awaits the consumer.
+    /// Has an MRA sent if the peer repeats the message that awaits the consumer.
     pub fn defer(&mut self) -> Result<(), Invalid> {
-        let subject;
-        (self.state, self.lap, subject) = match (self.state, self.lap) {
-            (State::ReqReceived, lap) => (State::ReqDeferred, lap, Subject::Req),
-            (State::RepReceived, lap) => (State::RepDeferred, lap, Subject::Rep),
-            (State::Established, LapState::Received) => {
-                (State::Established, LapState::Deferred, Subject::Other)
-            }
+        match (self.state, self.lap) {
+            (State::ReqReceived, _) => self.state = State::ReqDeferred,
+            (State::RepReceived, _) => self.state = State::RepDeferred,
+            (State::Established, LapState::Received) => self.lap = LapState::Deferred,
             _ => return Err(Invalid),
-        };
-        let mra = Mra {
-            local_id: self.id,
-            remote_id: self.remote_id,
-            subject,
-            service_timeout: SERVICE_TIMEOUT,
-        };
-        self.compose(&Message::Mra(mra), Payload::default());
+        }
         Ok(())
     }
 

@@ -24,6 +24,7 @@ use crate::{
         Dreq,
         Lap,
         Mra,
+        Payload,
         Rej,
         Rep,
         Req,
@@ -43,6 +44,9 @@ use crate::{
 
 /// How long crossed DREQs wait for a DREP from the consumer or the peer. ib_srpt sends none.
 const CROSSED_PATIENCE: Millis = 10_000;
+
+/// The time that an MRA asks for, as an exponent: about a minute.
+const SERVICE_TIMEOUT: u8 = 24;
 
 impl Machine {
     /// Makes a new machine the passive end for `req`.
@@ -150,29 +154,37 @@ impl Machine {
         !unconnected && !self.awaits_rep() && id == self.remote_id
     }
 
-    /// Sends the latest message again if it is one of `answers`.
-    fn repeat(&mut self, answers: &[Kind]) -> Verdict {
-        if self
-            .latest
-            .kind()
-            .is_some_and(|kind| answers.contains(&kind))
-        {
+    /// Sends the latest message again if it is an `answer`.
+    fn repeat(&mut self, answer: Kind) -> Verdict {
+        if self.latest.kind() == Some(answer) {
             self.unsent = Some(Attempt::Repeat);
         }
         Verdict::Duplicate
     }
 
+    /// Answers a repeat of the message that the consumer has [deferred](Machine::defer).
+    fn ask_for_patience(&mut self, subject: Subject) -> Verdict {
+        let mra = Mra {
+            local_id: self.id,
+            remote_id: self.remote_id,
+            subject,
+            service_timeout: SERVICE_TIMEOUT,
+        };
+        self.compose(&Message::Mra(mra), Payload::default());
+        self.repeat(Kind::Mra)
+    }
+
     fn on_repeated_req(&mut self) -> Verdict {
         match self.state {
-            ReqDeferred => self.repeat(&[Kind::Mra]),
-            Timewait => self.repeat(&[Kind::Rej]),
+            ReqDeferred => self.ask_for_patience(Subject::Req),
+            Timewait => self.repeat(Kind::Rej),
             _ => Verdict::Duplicate,
         }
     }
 
     fn on_repeated_sidr_req(&mut self, req: &SidrReq) -> Verdict {
         match self.state {
-            SidrAnswered if req.service_id == self.service_id => self.repeat(&[Kind::SidrRep]),
+            SidrAnswered if req.service_id == self.service_id => self.repeat(Kind::SidrRep),
             _ => Verdict::Duplicate,
         }
     }
@@ -216,8 +228,8 @@ impl Machine {
     fn on_rep(&mut self, rep: &Rep) -> Verdict {
         if self.is_peer(rep.local_id) {
             return match self.state {
-                RepDeferred => self.repeat(&[Kind::Mra]),
-                Established => self.repeat(&[Kind::Rtu]),
+                RepDeferred => self.ask_for_patience(Subject::Rep),
+                Established => self.repeat(Kind::Rtu),
                 _ => Verdict::Duplicate,
             };
         }
@@ -257,9 +269,7 @@ impl Machine {
                 (self.state, self.wait) = (DreqCrossed, Wait::Until(now + CROSSED_PATIENCE));
             }
             DreqReceived => return Verdict::Duplicate,
-            Timewait if self.latest.kind() == Some(Kind::Drep) => {
-                return self.repeat(&[Kind::Drep])
-            }
+            Timewait if self.latest.kind() == Some(Kind::Drep) => return self.repeat(Kind::Drep),
             // The peer missed this side's DREQ, and a consumer that has asked to disconnect
             // commonly sends nothing more.
             DreqCrossed | Timewait => {
@@ -293,7 +303,7 @@ impl Machine {
                 self.terms.alternate_ack_timeout = lap.ack_timeout.max(1);
                 Verdict::Accepted
             }
-            (Established, LapState::Deferred) => self.repeat(&[Kind::Mra]),
+            (Established, LapState::Deferred) => self.ask_for_patience(Subject::Other),
             (Established, LapState::Received) => Verdict::Duplicate,
             _ => Verdict::Ignored,
         }

@@ -14,32 +14,19 @@ pub(super) trait Field: Sized {
     fn write(&self, bytes: &mut [u8], bit: usize, width: usize);
 }
 
-/// The bytes that a field touches, and how many bits follow it in the last of them.
-#[inline(always)]
-fn span(bit: usize, width: usize) -> (core::ops::Range<usize>, usize) {
-    let end = (bit + width).div_ceil(8);
-    (bit / 8..end, end * 8 - bit - width)
-}
-
+/// Each field lies within the eight bytes from its first on, and eight bytes before the end.
 impl Field for u64 {
     #[inline(always)]
     fn read(bytes: &[u8], bit: usize, width: usize) -> Self {
-        let (range, shift) = span(bit, width);
-        let bytes = bytes.get(range).unwrap_or_default();
-        let word = bytes
-            .iter()
-            .fold(0, |word, &byte| (word << 8) | u64::from(byte));
-        (word >> shift) & (u64::MAX >> (64 - width))
+        let word = Self::from_be_bytes(Field::read(bytes, bit, 64));
+        (word << (bit % 8)) >> (64 - width)
     }
 
     #[inline(always)]
     fn write(&self, bytes: &mut [u8], bit: usize, width: usize) {
-        let (range, shift) = span(bit, width);
-        let word = (self & (u64::MAX >> (64 - width))) << shift;
-        let bytes = bytes.get_mut(range).unwrap_or_default();
-        for (byte, bits) in bytes.iter_mut().rev().zip(word.to_le_bytes()) {
-            *byte |= bits;
-        }
+        let bits = (self << (64 - width)) >> (bit % 8);
+        let old = Self::from_ne_bytes(Field::read(bytes, bit, 64));
+        (old | bits.to_be()).to_ne_bytes().write(bytes, bit, 64);
     }
 }
 

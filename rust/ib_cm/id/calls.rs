@@ -123,14 +123,14 @@ impl Id {
         })
     }
 
-    pub(crate) fn connect(self: &Arc<Self>, mut param: Connect<'_>) -> Result {
-        let (mut req, primary) = (param.req, param.primary);
-        let alike = |path: rdma::PathRec| (path.pkey(), path.mtu()) == (req.pkey, req.mtu);
+    pub(crate) fn connect(self: &Arc<Self>, param: Connect<'_>) -> Result {
+        let (mut req, mut primary) = (param.req, *param.primary);
+        let alike = |path: &rdma::PathRec| (path.pkey(), path.mtu()) == (req.pkey, req.mtu);
         if !param.alternate.is_none_or(alike) {
             return Err(EINVAL);
         }
         req.primary = path::describe(&primary, param.inbound_lid);
-        if let Some(alternate) = &param.alternate {
+        if let Some(alternate) = param.alternate {
             req.alternate = path::describe(alternate, None);
         }
         let lifetimes = Lifetimes {
@@ -139,9 +139,10 @@ impl Id {
         };
 
         let (manager, device) = (&self.manager, self.public.device());
-        let mut route = Route::resolve(manager, device, &mut param.primary, param.source)?;
+        let mut route = Route::resolve(manager, device, &mut primary, param.source)?;
         route.data_lid = param.outbound_lid;
-        let alternate = Route::resolve_alternate(manager, device, param.alternate.as_mut())?;
+        let alternate =
+            Route::resolve_alternate(manager, device, param.alternate.copied().as_mut())?;
         let local = route.port.local();
         self.begin((route, alternate), |machine, now| {
             machine.connect(now, local, req, lifetimes, param.payload)
@@ -180,7 +181,11 @@ impl Id {
     }
 
     pub(crate) fn defer(self: &Arc<Self>) -> Result {
-        self.call(|machine, _| machine.defer())
+        // Nothing is sent or timed until the peer repeats itself.
+        let mut inner = self.inner.lock();
+        inner.machine.defer().map_err(|Invalid| EINVAL)?;
+        self.public.show(&inner.machine);
+        Ok(())
     }
 
     pub(crate) fn reject(self: &Arc<Self>, reason: Reason, payload: Payload<'_>) -> Result {

@@ -47,15 +47,19 @@ impl Deref for Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let mut inner = self.0.inner.lock();
-        inner.holds -= 1;
-        if inner.holds == 0 && inner.machine.is_closed() {
-            self.0.released.complete_all();
-        }
+        self.0.let_go(&mut self.0.inner.lock());
     }
 }
 
 impl Id {
+    /// Ends one of the `holds`.
+    pub(super) fn let_go(&self, inner: &mut Inner) {
+        inner.holds -= 1;
+        if inner.holds == 0 && inner.machine.is_closed() {
+            self.released.complete_all();
+        }
+    }
+
     /// Gives up the consumer's id, and sleeps until no handler uses it.
     pub(crate) fn destroy(self: &Arc<Self>) {
         let busy = self.step(|inner, now| {

@@ -2,6 +2,7 @@
 
 //! Calls an id's handler with its events, one at a time and in order.
 
+use base::courier::Addressee;
 use cm::{
     machine,
     message::Lap,
@@ -13,7 +14,7 @@ use kernel::{
         aref::ARef,
         Arc, //
     },
-    workqueue::WorkItem, //
+    workqueue, //
 };
 use mad::{
     event::{
@@ -25,9 +26,8 @@ use mad::{
 use rdma::PathRec;
 
 use super::{
-    destroy::Hold,
     Id,
-    EVENTS, //
+    Inner, //
 };
 use crate::{
     path,
@@ -49,31 +49,49 @@ pub(super) enum Queued {
 /// The events that wait for the handler. It needs no allocation, so none is ever lost.
 #[derive(Default)]
 pub(super) struct Queue {
-    slots: [Option<Queued>; CAPACITY],
+    /// One of the two arrays has each event. Apart, they let an id fit in a kilobyte.
+    messages: [Option<Received>; CAPACITY],
+    local: [Option<machine::Event>; CAPACITY],
     first: u8,
     len: u8,
     /// Set while the id of a request has yet to be offered to its listener.
     pub(super) paused: bool,
+    /// Set while a courier calls the handler, which will then see to the other events too.
+    in_delivery: bool,
 }
 
 impl Queue {
+    fn slot(
+        &mut self,
+        index: usize,
+    ) -> Option<(&mut Option<Received>, &mut Option<machine::Event>)> {
+        self.messages.get_mut(index).zip(self.local.get_mut(index))
+    }
+
     pub(super) fn push(&mut self, event: Queued) {
         let index = usize::from(self.first + self.len) % CAPACITY;
-        if let Some(slot @ None) = self.slots.get_mut(index) {
-            *slot = Some(event);
+        if let Some((message @ None, local @ None)) = self.slot(index) {
+            match event {
+                Queued::Received(received) => *message = Some(received),
+                Queued::Local(event) => *local = Some(event),
+            }
             self.len += 1;
         }
     }
 
     pub(super) fn pop(&mut self) -> Option<Queued> {
-        let event = self.slots.get_mut(usize::from(self.first))?.take()?;
+        let (message, local) = self.slot(self.first.into())?;
+        let event = message
+            .take()
+            .map(Queued::Received)
+            .or_else(|| local.take().map(Queued::Local))?;
         self.first = (self.first + 1) % CAPACITY as u8;
         self.len -= 1;
         Some(event)
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.len > 0 && !self.paused
+        self.len > 0 && !self.paused && !self.in_delivery
     }
 
     pub(super) fn is_backed_up(&self) -> bool {
@@ -81,26 +99,37 @@ impl Queue {
     }
 }
 
-impl WorkItem<EVENTS> for Id {
-    type Pointer = Arc<Self>;
+impl Addressee for Id {
+    fn queue(&self) -> &workqueue::Queue {
+        &self.manager.queue
+    }
 
-    fn run(this: Arc<Self>) {
-        while let Some((event, _hold)) = this.next_event() {
+    fn visit(this: &Arc<Self>) {
+        let mut inner = this.inner.lock();
+        while inner.events.is_ready() && !inner.machine.is_closed() {
+            let Some(event) = inner.events.pop() else {
+                break;
+            };
+            inner.events.in_delivery = true;
+            inner.holds += 1;
+            drop(inner);
+
             if let Err(error) = this.deliver(event) {
                 this.close_for(error);
             }
+
+            inner = this.inner.lock();
+            inner.events.in_delivery = false;
+            this.let_go(&mut inner);
         }
     }
 }
 
 impl Id {
-    fn next_event(self: &Arc<Self>) -> Option<(Queued, Hold)> {
-        let mut inner = self.inner.lock();
-        if !inner.events.is_ready() {
-            return None;
+    pub(super) fn schedule_events(self: &Arc<Self>, inner: &Inner) {
+        if inner.events.is_ready() {
+            self.manager.couriers.call(self);
         }
-        let event = inner.events.pop()?;
-        Some((event, Hold::new(self, &mut inner)?))
     }
 
     fn deliver(self: &Arc<Self>, event: Queued) -> Result {
@@ -115,7 +144,8 @@ impl Id {
     fn deliver_message(self: &Arc<Self>, received: &Received) -> Result {
         let mut details = Details::default();
         let source;
-        match received.mad().parse() {
+        let message = &received.mad().parse();
+        match message {
             Some(Message::Rep(_)) => details.service = self.inner.lock().machine.service(),
             Some(Message::SidrRep(_)) => {
                 let inner = self.inner.lock();
@@ -126,7 +156,7 @@ impl Id {
                 source = entry.map(ARef::from);
                 details.source = source.as_deref();
             }
-            Some(Message::Lap(lap)) => match self.load_alternate(&lap) {
+            Some(Message::Lap(lap)) => match self.load_alternate(lap) {
                 Ok(path) => details.alternate = Some(path),
                 Err(_) => {
                     self.step(|inner, _| inner.machine.decline_lap());
@@ -136,7 +166,7 @@ impl Id {
             _ => {}
         }
         self.public
-            .deliver(Event::Received(received.mad(), &mut details))
+            .deliver(Event::Received(received.mad(), message, &mut details))
     }
 
     /// Makes the path in `lap` the alternate one, and returns it.

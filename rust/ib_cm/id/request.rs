@@ -13,7 +13,10 @@ use cm::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        aref::ARef,
+        Arc, //
+    }, //
 };
 use mad::{
     event::{
@@ -118,32 +121,37 @@ impl Id {
             }
             _ => (back.clone(), None),
         };
-        let address = route.address.clone();
-        details.source = address.source();
+        let source = route.address.source().map(ARef::from);
+        details.source = source.as_deref();
         details.arrival = Some(Arrival {
             listener: &listener.public,
             port: route.port.number,
             pkey: port.pkey(received.pkey_index()).unwrap_or(0),
         });
 
-        let hold = self.step(|inner, _| {
+        let hold = {
+            let inner = &mut *self.inner.lock();
             (inner.route, inner.alternate) = (Some(route), alternate);
             // The peer may have given up meanwhile.
             inner
                 .machine
                 .is_pending_request()
-                .then(|| Hold::new(self, inner))?
-        });
-        let Some(_hold) = hold else {
+                .then(|| Hold::new(self, inner))
+        };
+        let Some(_hold) = hold.flatten() else {
             self.discard();
             return Ok(());
         };
         self.public.inherit(&listener.public);
         match self
             .public
-            .deliver(Event::Received(received.mad(), &mut details))
+            .deliver(Event::Received(received.mad(), &message, &mut details))
         {
-            Ok(()) => self.step(|inner, _| inner.events.paused = false),
+            Ok(()) => {
+                let mut inner = self.inner.lock();
+                inner.events.paused = false;
+                self.schedule_events(&inner);
+            }
             Err(error) => self.close_for(error),
         }
         Ok(())
@@ -166,8 +174,14 @@ impl Id {
     ) -> Result<(Route, Option<KBox<Route>>), Objection> {
         let (manager, device) = (&self.manager, self.public.device());
         let mut offer = Offer::new(port, req, received, &back.address);
-        let mut route = Route::resolve(manager, device, &mut offer.primary, back.address.source())
-            .map_err(|_| Objection::Path(Reason::GID, port.gid(0).ok()))?;
+        let route = match back.address.source() {
+            // The message was sent to this GID, so it is one of the port's.
+            Some(source) => {
+                Route::from_port(back.port.clone(), port, &mut offer.primary, Some(source))
+            }
+            None => Route::resolve(manager, device, &mut offer.primary, None),
+        };
+        let mut route = route.map_err(|_| Objection::Path(Reason::GID, port.gid(0).ok()))?;
         route.data_lid = Some(offer.data_lid);
         let alternate = Route::resolve_alternate(manager, device, offer.alternate.as_mut())
             .map_err(|_| Objection::Path(Reason::ALTERNATE_GID, Some(offer.primary.sgid())))?;
