@@ -68,6 +68,7 @@ impl Address {
     /// # Safety
     ///
     /// `address` must be readable for as many bytes as its family implies.
+    #[inline]
     pub unsafe fn read(address: *const bindings::sockaddr) -> Option<Self> {
         // SAFETY: Every socket address starts with its family.
         if u32::from(unsafe { address.cast::<u16>().read_unaligned() }) != bindings::AF_IB {
@@ -92,6 +93,23 @@ impl Address {
         unsafe { Self::read(core::ptr::from_ref(storage).cast()) }
     }
 
+    /// Writes the address, and zeros up to the size of the largest.
+    ///
+    /// # Safety
+    ///
+    /// `storage` must be writable.
+    pub(crate) unsafe fn store(self, storage: *mut Storage) {
+        const LEN: usize = size_of::<bindings::sockaddr_ib>();
+        let address = self.to_storage();
+        // SAFETY: Both are larger than any address, and the caller vouches for the pointer.
+        unsafe {
+            storage
+                .cast::<u8>()
+                .copy_from_nonoverlapping((&raw const address).cast(), LEN)
+        };
+    }
+
+    #[inline(always)]
     pub(crate) fn to_storage(self) -> Storage {
         let address = match self {
             Self::Ip(address) => return net::address::to_storage(address),

@@ -46,6 +46,13 @@ pub use request::{
     Ticket, //
 };
 
+/// The room for private data in a REQ.
+pub const REQ_DATA_LEN: usize = bindings::ib_cm_data_size_IB_CM_REQ_PRIVATE_DATA_SIZE as usize;
+
+/// The room for private data in a SIDR_REQ.
+pub const SIDR_REQ_DATA_LEN: usize =
+    bindings::ib_cm_data_size_IB_CM_SIDR_REQ_PRIVATE_DATA_SIZE as usize;
+
 /// The reason in a REJ message.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct RejectReason(pub u32);

@@ -49,6 +49,7 @@ impl Link {
     }
 
     /// A link that starts at a network device.
+    #[inline]
     pub fn of_device(device: &net::Device) -> Self {
         let mut link = Self::default();
         // SAFETY: Both arguments are alive. The function sets no pointer.

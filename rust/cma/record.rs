@@ -111,12 +111,25 @@ struct Guarded<S> {
     state: S,
 }
 
+// Nothing in it is pinned.
+impl<S> Unpin for Guarded<S> {}
+
+/// What has no room beside the C struct, which alone nearly fills a slab object of 1 KiB.
+#[pin_data]
+struct Annex<S> {
+    /// The memory for a primary path that has no alternate.
+    #[pin]
+    path: Opaque<bindings::sa_path_rec>,
+    #[pin]
+    guarded: Mutex<Guarded<S>>,
+}
+
 /// A C identifier, with a lock that guards it and the Rust state `S`.
 ///
 /// # Invariants
 ///
 /// - `raw` owns a reference to its namespace, and to its device and source GID unless they are
-///   null. Its path and service records are null or allocated by `kmalloc`.
+///   null. Its path and service records are null, in the annex or allocated by `kmalloc`.
 /// - Only the holder of `guarded` writes to `raw`, apart from the consumer's own fields.
 /// - `raw.cm_id` is null or the C identifier of the channel. It changes under `raw.lock` too.
 #[pin_data(PinnedDrop)]
@@ -124,9 +137,7 @@ struct Guarded<S> {
 pub struct Record<S> {
     #[pin]
     raw: Opaque<bindings::rdma_id_private>,
-    /// Boxed, since the C struct alone nearly fills a slab object of 1 KiB.
-    #[pin]
-    guarded: Mutex<KBox<Guarded<S>>>,
+    annex: Pin<KBox<Annex<S>>>,
 }
 
 // SAFETY: Nothing in the C struct belongs to a thread, and `S` is `Send`.
@@ -136,18 +147,22 @@ unsafe impl<S: Send> Sync for Record<S> {}
 
 impl<S> Record<S> {
     /// Creates an idle identifier. `class` is the lock class of [`Self::lock`].
-    pub fn new<'a>(
+    pub fn new<'a, I: Init<S>>(
         consumer: Consumer<'a>,
-        state: S,
+        state: I,
         class: Pin<&'static LockClassKey>,
-    ) -> impl PinInit<Self, Error> + use<'a, S> {
-        let guarded = Guarded {
+    ) -> impl PinInit<Self, Error> + use<'a, S, I> {
+        let guarded = init!(Guarded {
             channel: None,
             retired: false,
-            state,
-        };
+            state <- state,
+        });
+        let annex = pin_init!(Annex {
+            path <- Opaque::ffi_init(|_| ()),
+            guarded <- Mutex::new(guarded, c"rdma_cm_id", class),
+        });
         try_pin_init!(Self {
-            guarded <- Mutex::new(KBox::new(guarded, GFP_KERNEL_ACCOUNT)?, c"rdma_cm_id", class),
+            annex: KBox::pin_init(annex, GFP_KERNEL_ACCOUNT)?,
             raw <- Opaque::ffi_init(|raw: *mut bindings::rdma_id_private| {
                 // SAFETY: `raw` is writable and pinned, and all zeros is a valid value for it.
                 // Nothing can fail after this, so `drop` will release what it is given.
@@ -184,7 +199,7 @@ impl<S> Record<S> {
     pub fn lock(&self) -> Locked<'_, S> {
         Locked {
             record: self,
-            guard: self.guarded.lock(),
+            guard: self.annex.guarded.lock(),
         }
     }
 
@@ -282,7 +297,9 @@ impl<S> PinnedDrop for Record<S> {
         // SAFETY: By the type invariant the record owns all this, and it is not used again.
         unsafe {
             let route = field!(self, id.route);
-            bindings::kfree((*route).path_rec.cast());
+            if (*route).path_rec != self.annex.path.get() {
+                bindings::kfree((*route).path_rec.cast());
+            }
             bindings::kfree((*route).path_rec_inbound.cast());
             bindings::kfree((*route).path_rec_outbound.cast());
             bindings::kfree((*route).service_recs.cast());
@@ -295,7 +312,7 @@ impl<S> PinnedDrop for Record<S> {
 /// A locked [`Record`]. It dereferences to the Rust state.
 pub struct Locked<'a, S> {
     record: &'a Record<S>,
-    guard: MutexGuard<'a, KBox<Guarded<S>>>,
+    guard: MutexGuard<'a, Guarded<S>>,
 }
 
 impl<S> Deref for Locked<'_, S> {

@@ -27,7 +27,8 @@ use crate::{
     id::Id,
     id_set::{
         walk,
-        IdSet, //
+        IdSet,
+        Place, //
     },
     manager::Serial, //
 };
@@ -141,7 +142,7 @@ impl Adapter {
 /// Holds back the removal of an adapter, and has an identifier told when it begins.
 pub(crate) struct Membership {
     adapter: Arc<Adapter>,
-    member: Serial,
+    place: Place,
 }
 
 impl Membership {
@@ -150,10 +151,9 @@ impl Membership {
         if members.evicting {
             return Err(ENODEV);
         }
-        members.ids.insert(id)?;
         Ok(Self {
+            place: members.ids.insert(id)?,
             adapter: adapter.clone(),
-            member: id.serial(),
         })
     }
 
@@ -166,7 +166,7 @@ impl Drop for Membership {
     fn drop(&mut self) {
         let _member;
         let mut members = self.adapter.members.lock();
-        _member = members.ids.remove(self.member);
+        _member = members.ids.remove(self.place);
         if members.evicting && members.ids.is_empty() {
             self.adapter.emptied.notify_all();
         }

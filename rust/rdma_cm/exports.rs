@@ -24,8 +24,7 @@ use cma::{
     port::NodeFilter,
     record::{
         Consumer,
-        Owner,
-        QpUpdate, //
+        Owner, //
     },
     trace,
     Address,
@@ -49,7 +48,7 @@ use rdma::{
         status, //
     },
     PathRec,
-    QpState, //
+    QpAttr, //
 };
 use rdma_bindings::{
     self as bindings,
@@ -293,18 +292,14 @@ unsafe extern "C" fn rdma_init_qp_attr(
     attr: *mut bindings::ib_qp_attr,
     mask: *mut c_int,
 ) -> c_int {
-    // SAFETY: The identifier is valid, and the caller has set the state that it wants.
-    let (id, target) = unsafe { (hold(id), QpState::from_raw((*attr).qp_state)) };
+    // SAFETY: The identifier and the attributes are valid. Only their state is read, which the
+    // caller has set.
+    let (id, attr) = unsafe { (hold(id), QpAttr::from_raw_mut(attr)) };
     status(|| {
-        let state = id.record.lock();
-        let mut update = QpUpdate::to(target.ok_or(EINVAL)?);
-        id.complete_update(&state, &mut update)?;
-        let (values, selected) = update.parts();
-        // SAFETY: Both results are writable.
-        unsafe {
-            attr.copy_from_nonoverlapping(values.as_raw(), 1);
-            mask.write(selected.0);
-        }
+        attr.state().ok_or(EINVAL)?;
+        let selected = id.qp_update(&id.record.lock(), attr)?.mask();
+        // SAFETY: The mask is writable.
+        unsafe { mask.write(selected.0) };
         Ok(())
     })
 }

@@ -66,17 +66,17 @@ impl<'a> Addresses<'a> {
     }
 }
 
-/// The private data of an outgoing request.
-pub(crate) struct RequestData {
-    bytes: [u8; u8::MAX as usize],
+/// The private data of an outgoing request that has room for `N` bytes.
+pub(crate) struct RequestData<const N: usize> {
+    bytes: [u8; N],
     len: usize,
 }
 
-impl RequestData {
+impl<const N: usize> RequestData<N> {
     /// Puts a header in front of the consumer's `data`, unless the source is `AF_IB`.
     pub(crate) fn new(source: Address, destination: Address, data: &[u8]) -> Result<Self> {
         let mut this = Self {
-            bytes: [0; u8::MAX as usize],
+            bytes: [0; N],
             len: 0,
         };
         match (source, destination) {
@@ -95,7 +95,7 @@ impl RequestData {
         }
         this.append(data)?;
         // A listener takes the first byte for a version even when there is no header.
-        this.bytes[0] = VERSION;
+        *this.bytes.first_mut().ok_or(EINVAL)? = VERSION;
         Ok(this)
     }
 

@@ -49,6 +49,13 @@ use cma::{
     Record, //
 };
 use kernel::{
+    list::{
+        impl_list_arc_safe,
+        impl_list_item,
+        AtomicTracker,
+        ListLinks,
+        TryNewListArc, //
+    },
     prelude::*,
     static_lock_class,
     sync::{
@@ -100,9 +107,8 @@ enum Phase {
     ServiceResolved,
     ResolvingRoute(Progress),
     RouteResolved,
-    /// From the first message of a connection to its last. Until a request on RoCE is answered,
-    /// what it takes to repeat the request is kept.
-    Connection(Option<KBox<connect::SavedRequest>>),
+    /// From the first message of a connection to its last.
+    Connection,
     Disconnected,
     DeviceRemoved,
     Destroyed,
@@ -120,7 +126,7 @@ impl Phase {
             Self::ServiceResolved => Status::ServiceResolved,
             Self::ResolvingRoute(_) => Status::RouteQuery,
             Self::RouteResolved => Status::RouteResolved,
-            Self::Connection(_) => Status::Connect,
+            Self::Connection => Status::Connect,
             Self::Disconnected => Status::Disconnect,
             Self::DeviceRemoved => Status::DeviceRemoval,
             Self::Destroyed => Status::Destroying,
@@ -164,6 +170,8 @@ pub(crate) struct State {
     /// The consumer has disconnected, and may have destroyed its queue pair behind our back.
     hung_up: bool,
     ece: Ece,
+    /// What it takes to repeat a request on RoCE, until that is answered.
+    request: Option<connect::SavedRequest>,
     callers: Callers,
     attachment: Option<placement::Attachment>,
     claim: Option<Claim>,
@@ -177,17 +185,27 @@ pub(crate) struct Id {
     pub(crate) record: Record<State>,
     manager: Handle<Manager>,
     serial: Serial,
-    /// The [`Task`]s that `work` has yet to do.
+    /// The [`Task`]s that a courier has yet to do.
     tasks: Atomic<u32>,
+    /// Its place among the ids that wait for a courier.
     #[pin]
-    work: Work<Id, { tasks::EVENTS }>,
+    links: ListLinks,
     #[pin]
-    teardown: Work<Id, { tasks::TEARDOWN }>,
+    tracker: AtomicTracker,
+    #[pin]
+    teardown: Work<Id>,
 }
 
 impl_has_work! {
-    impl HasWork<Self, { tasks::EVENTS }> for Id { self.work }
-    impl HasWork<Self, { tasks::TEARDOWN }> for Id { self.teardown }
+    impl HasWork<Self> for Id { self.teardown }
+}
+
+impl_list_arc_safe! {
+    impl ListArcSafe<0> for Id { tracked_by tracker: AtomicTracker; }
+}
+
+impl_list_item! {
+    impl ListItem<0> for Id { using ListLinks { self.links }; }
 }
 
 impl Id {
@@ -204,7 +222,7 @@ impl Id {
         options: options::Options,
     ) -> Result<Arc<Self>> {
         const PSN_MASK: u32 = (1 << 24) - 1;
-        let state = State {
+        let state = init!(State {
             phase: Phase::Idle,
             options,
             psn: base::random_u32() & PSN_MASK,
@@ -212,17 +230,19 @@ impl Id {
             srq: false,
             hung_up: false,
             ece: Ece::default(),
+            request: None,
             callers: Callers::default(),
             attachment: None,
             claim: None,
             consumer: None,
-        };
+        });
         let id = try_pin_init!(Self {
             record <- Record::new(consumer, state, static_lock_class!()),
             serial: manager.new_serial(),
             manager,
             tasks: Atomic::new(0),
-            work <- new_work!("rdma_cm_id"),
+            links <- ListLinks::new(),
+            tracker <- AtomicTracker::new(),
             teardown <- new_work!("rdma_cm_teardown"),
         });
         Arc::pin_init(id, GFP_KERNEL_ACCOUNT)

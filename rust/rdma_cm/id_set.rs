@@ -4,51 +4,87 @@
 
 use kernel::{
     prelude::*,
-    rbtree::RBTree,
     sync::Arc, //
 };
 
-use crate::{
-    id::Id,
-    manager::Serial, //
-};
+use crate::id::Id;
 
+/// Where in its set an identifier is.
+#[derive(Clone, Copy)]
+pub(crate) struct Place(usize);
+
+enum Slot {
+    Taken(Arc<Id>),
+    /// With the next free place.
+    Free(Option<Place>),
+}
+
+/// An array in which places are reused. It keeps its largest size for as long as it is not empty.
 #[derive(Default)]
-pub(crate) struct IdSet(RBTree<Serial, Arc<Id>>);
+pub(crate) struct IdSet {
+    slots: KVVec<Slot>,
+    free: Option<Place>,
+    len: usize,
+}
 
 impl IdSet {
-    pub(crate) fn insert(&mut self, id: &Arc<Id>) -> Result {
-        self.0
-            .try_create_and_insert(id.serial(), id.clone(), GFP_KERNEL_ACCOUNT)?;
-        Ok(())
+    pub(crate) fn insert(&mut self, id: &Arc<Id>) -> Result<Place> {
+        let place = self.free.unwrap_or(Place(self.slots.len()));
+        let taken = Slot::Taken(id.clone());
+        match self.slots.get_mut(place.0) {
+            Some(slot) => {
+                if let Slot::Free(next) = core::mem::replace(slot, taken) {
+                    self.free = next;
+                }
+            }
+            // Nobody is charged, as all share the array. It is small beside the identifiers.
+            None => self.slots.push(taken, GFP_KERNEL | __GFP_NOWARN)?,
+        }
+        self.len += 1;
+        Ok(place)
     }
 
     /// Returns the identifier, so that it is dropped after the set's lock.
     #[must_use]
-    pub(crate) fn remove(&mut self, serial: Serial) -> Option<Arc<Id>> {
-        self.0.remove(&serial)
+    pub(crate) fn remove(&mut self, place: Place) -> Option<Arc<Id>> {
+        let slot = self.slots.get_mut(place.0)?;
+        let id = slot.id()?.clone();
+        *slot = Slot::Free(self.free.replace(place));
+        self.len -= 1;
+        if self.is_empty() {
+            *self = Self::default();
+        }
+        Some(id)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len == 0
     }
 
-    /// The oldest identifier that is not older than `serial`.
-    pub(crate) fn first_from(&self, serial: Serial) -> Option<(Serial, Arc<Id>)> {
-        let cursor = self.0.cursor_lower_bound(&serial)?;
-        let (serial, id) = cursor.current();
-        Some((*serial, id.clone()))
+    /// The first identifier from the index `from` on, and its index.
+    pub(crate) fn first_from(&self, from: u64) -> Option<(u64, Arc<Id>)> {
+        let slots = self.slots.get(usize::try_from(from).ok()?..)?;
+        (from..)
+            .zip(slots)
+            .find_map(|(index, slot)| Some((index, slot.id()?.clone())))
     }
 }
 
-/// Yields the items of a collection by age. `first_from` may take a lock for each step.
-pub(crate) fn walk<T>(
-    first_from: impl Fn(Serial) -> Option<(Serial, T)>,
-) -> impl Iterator<Item = T> {
-    let mut position = Serial::ZERO;
+impl Slot {
+    fn id(&self) -> Option<&Arc<Id>> {
+        match self {
+            Self::Taken(id) => Some(id),
+            Self::Free(_) => None,
+        }
+    }
+}
+
+/// Yields the items of a collection by their numbers. `first_from` may take a lock for each step.
+pub(crate) fn walk<T>(first_from: impl Fn(u64) -> Option<(u64, T)>) -> impl Iterator<Item = T> {
+    let mut position = 0;
     core::iter::from_fn(move || {
-        let (serial, item) = first_from(position)?;
-        position = serial.next();
+        let (number, item) = first_from(position)?;
+        position = number.saturating_add(1);
         Some(item)
     })
 }

@@ -5,6 +5,7 @@
 use core::net::IpAddr;
 
 use base::{
+    courier::Couriers,
     singleton::{
         Handle,
         Singleton,
@@ -62,12 +63,18 @@ impl Serial {
     pub(crate) fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
+
+    pub(crate) fn get(self) -> u64 {
+        self.0
+    }
 }
 
 #[pin_data]
 pub(crate) struct Manager {
     /// Delivers the events that have no thread of their own.
     pub(crate) events: OwnedQueue,
+    /// They do the tasks of identifiers, on `events`.
+    pub(crate) couriers: Arc<Couriers<Id>>,
     /// Tears down what a consumer gave up in its handler. That can take long with iWARP.
     pub(crate) teardowns: OwnedQueue,
     #[pin]
@@ -87,6 +94,7 @@ impl Manager {
     pub(crate) fn start() -> Result<Singleton<Self>> {
         let manager = try_pin_init!(Self {
             events: OwnedQueue::new(c"rdma_cm", Kind::Ordered)?,
+            couriers: Couriers::new()?,
             teardowns: OwnedQueue::new(c"rdma_cm_teardown", Kind::Reclaim)?,
             sa <- sa::Client::new(),
             _queries: sa::Queries::start()?,

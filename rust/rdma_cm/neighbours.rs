@@ -5,6 +5,7 @@
 use core::net::IpAddr;
 
 use base::{
+    new_irq_lock,
     singleton::Handle,
     sync::IrqLock, //
 };
@@ -12,11 +13,21 @@ use cma::Link;
 use kernel::{
     prelude::*,
     rbtree::{
+        Entry,
         RBTree,
-        RBTreeNode, //
+        RBTreeNodeReservation, //
     },
-    static_lock_class,
-    sync::Arc, //
+    sync::{
+        new_mutex,
+        Arc,
+        Mutex, //
+    },
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work,
+        WorkItem, //
+    }, //
 };
 use net::{
     device::LinkAddress,
@@ -28,10 +39,12 @@ use crate::{
         Id,
         Task, //
     },
-    manager::{
-        Manager,
-        Serial, //
-    }, //
+    id_set::{
+        walk,
+        IdSet,
+        Place, //
+    },
+    manager::Manager, //
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,21 +54,47 @@ struct Neighbour {
     ip: IpAddr,
 }
 
-struct Watcher {
-    id: Arc<Id>,
-    mac: [u8; 6],
+/// A neighbour, and the Ethernet address that it was seen with.
+type Sighting = (Neighbour, [u8; 6]);
+
+/// The identifiers that rely on one sighting. Its work tells them that it is out of date.
+#[pin_data]
+struct Audience {
+    manager: Handle<Manager>,
+    sighting: Sighting,
+    #[pin]
+    ids: Mutex<IdSet>,
+    #[pin]
+    work: Work<Self>,
 }
+
+impl_has_work! {
+    impl HasWork<Self> for Audience { self.work }
+}
+
+impl WorkItem for Audience {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        for id in walk(|from| this.ids.lock().first_from(from)) {
+            id.schedule(Task::ReportLostNeighbour);
+        }
+    }
+}
+
+/// An audience, and the number of its [`Ticket`]s.
+struct Booking(Arc<Audience>, usize);
 
 #[pin_data]
 pub(crate) struct Neighbours {
     #[pin]
-    watchers: IrqLock<RBTree<(Neighbour, Serial), Watcher>>,
+    audiences: IrqLock<RBTree<Sighting, Booking>>,
 }
 
 impl Neighbours {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            watchers <- IrqLock::new(RBTree::new(), c"rdma_cm_neighbours", static_lock_class!()),
+            audiences <- new_irq_lock!(RBTree::new(), "rdma_cm_neighbours"),
         })
     }
 
@@ -68,22 +107,67 @@ impl Neighbours {
             interface: device.index(),
             ip,
         };
-        let mut watchers = self.watchers.lock();
-        let mut cursor = watchers.cursor_lower_bound_mut(&(neighbour, Serial::ZERO));
+
+        let mut audiences = self.audiences.lock();
+        let mut cursor = audiences.cursor_lower_bound_mut(&(neighbour, [0; 6]));
         while let Some(position) = cursor.filter(|position| position.current().0 .0 == neighbour) {
-            let (_, watcher) = position.current();
-            if watcher.mac != *mac {
-                watcher.id.schedule(Task::ReportLostNeighbour);
+            let ((_, seen), Booking(audience, _)) = position.current();
+            if seen != mac {
+                // Work that is pending already will tell the same.
+                let _ = audience.manager.events.enqueue(audience.clone());
             }
             cursor = position.move_next();
         }
     }
 }
 
+/// Keeps an audience in the table.
+struct Ticket(Arc<Audience>);
+
+impl Ticket {
+    fn new(manager: &Handle<Manager>, sighting: Sighting) -> Result<Self> {
+        let audiences = &manager.neighbours.audiences;
+        if let Some(booking) = audiences.lock().get_mut(&sighting) {
+            return Ok(Self::for_booking(booking));
+        }
+
+        let audience = pin_init!(Audience {
+            manager: manager.clone(),
+            sighting,
+            ids <- new_mutex!(IdSet::default(), "rdma_cm_audience"),
+            work <- new_work!("rdma_cm_audience"),
+        });
+        let audience = Arc::pin_init(audience, GFP_KERNEL_ACCOUNT)?;
+        let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
+        let mut audiences = audiences.lock();
+        Ok(Self::for_booking(match audiences.entry(sighting) {
+            Entry::Vacant(place) => place.insert(Booking(audience.clone(), 0), node),
+            Entry::Occupied(place) => place.into_mut(),
+        }))
+    }
+
+    fn for_booking(Booking(audience, tickets): &mut Booking) -> Self {
+        *tickets += 1;
+        Self(audience.clone())
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut audiences = self.0.manager.neighbours.audiences.lock();
+        if let Some(mut entry) = audiences.find_mut(&self.0.sighting) {
+            entry.get_mut().1 -= 1;
+            if entry.get().1 == 0 {
+                entry.remove_node();
+            }
+        }
+    }
+}
+
 /// Has an identifier told when its peer moves, until it is dropped.
 pub(crate) struct Watch {
-    manager: Handle<Manager>,
-    key: (Neighbour, Serial),
+    ticket: Ticket,
+    place: Place,
 }
 
 impl Watch {
@@ -93,25 +177,14 @@ impl Watch {
             interface: link.interface(),
             ip: peer,
         };
-        let key = (neighbour, id.serial());
-        let watcher = Watcher {
-            id: id.clone(),
-            mac: link.destination_mac(),
-        };
-        let node = RBTreeNode::new(key, watcher, GFP_KERNEL_ACCOUNT)?;
-        let manager = id.manager().clone();
-        let _replaced = manager.neighbours.watchers.lock().insert(node);
-        Ok(Self { manager, key })
+        let ticket = Ticket::new(id.manager(), (neighbour, link.destination_mac()))?;
+        let place = ticket.0.ids.lock().insert(id)?;
+        Ok(Self { ticket, place })
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let _watcher = self
-            .manager
-            .neighbours
-            .watchers
-            .lock()
-            .remove_node(&self.key);
+        let _id = self.ticket.0.ids.lock().remove(self.place);
     }
 }

@@ -4,7 +4,10 @@
 
 use core::ops::RangeInclusive;
 
-use base::singleton::Handle;
+use base::{
+    forest::Forest,
+    singleton::Handle, //
+};
 use cma::{
     Address,
     Family,
@@ -17,9 +20,10 @@ use kernel::{
         RBTreeNodeReservation, //
     },
     sync::{
-        new_mutex,
+        new_spinlock,
         Arc,
-        Mutex, //
+        SpinLock,
+        SpinLockGuard, //
     }, //
 };
 use net::NamespaceId;
@@ -133,14 +137,25 @@ struct Key {
     owner: Serial,
 }
 
-#[derive(Default)]
 struct Table {
-    users: RBTree<Key, Usage>,
+    users: Forest<Key, Usage, 1024>,
     /// Skipped once, so that a port does not come straight back after it was closed.
     last_chosen: u16,
 }
 
 impl Table {
+    fn new() -> impl Init<Self> {
+        init!(Self {
+            users <- Forest::new(),
+            last_chosen: 0,
+        })
+    }
+
+    /// The tree that has all users of a port.
+    fn tree(&mut self, port: PortName) -> &mut RBTree<Key, Usage> {
+        self.users.tree(port.number.into())
+    }
+
     /// Returns the first result of `probe` for the users of a port that share at most `up_to`.
     fn search<T>(
         &mut self,
@@ -148,7 +163,7 @@ impl Table {
         up_to: Sharing,
         mut probe: impl FnMut(Serial, &Usage) -> Option<T>,
     ) -> Option<T> {
-        let mut cursor = self.users.cursor_lower_bound_mut(&Key {
+        let mut cursor = self.tree(port).cursor_lower_bound_mut(&Key {
             port,
             sharing: Sharing::Listening,
             owner: Serial::ZERO,
@@ -179,25 +194,13 @@ impl Table {
         conflict.map_or(Ok(()), Err)
     }
 
-    fn choose(&mut self, port: PortName, usage: &Usage, range: RangeInclusive<u16>) -> Result<u16> {
-        let avoided = (range.len() > 1).then_some(self.last_chosen);
-        let mut candidates = shuffled(range).filter(|&number| Some(number) != avoided);
-        let free = candidates.find(|&number| {
-            let port = PortName { number, ..port };
-            let clash = |_, other: &Usage| usage.is_ambiguous_with(other).then_some(());
-            self.search(port, Sharing::Reusable, clash).is_none()
-        });
-        self.last_chosen = free.ok_or(EADDRNOTAVAIL)?;
-        Ok(self.last_chosen)
-    }
-
     fn change_sharing(&mut self, key: &mut Key, sharing: Sharing, listener: Option<Arc<Id>>) {
-        let usage = self.users.get(key).cloned();
-        if let Some((usage, node)) = usage.zip(self.users.remove_node(key)) {
+        let users = self.tree(key.port);
+        let usage = users.get(key).cloned();
+        if let Some((usage, node)) = usage.zip(users.remove_node(key)) {
             key.sharing = sharing;
             let usage = Usage { listener, ..usage };
-            self.users
-                .insert(node.into_reservation().into_node(*key, usage));
+            users.insert(node.into_reservation().into_node(*key, usage));
         }
     }
 }
@@ -228,15 +231,38 @@ fn shuffled(range: RangeInclusive<u16>) -> impl Iterator<Item = u16> {
 
 #[pin_data]
 pub(crate) struct Ports {
+    /// Not a mutex: while its holder was preempted, each finished lookup would start a thread.
     #[pin]
-    table: Mutex<Table>,
+    table: SpinLock<Table>,
 }
 
 impl Ports {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            table <- new_mutex!(Table::default()),
+            table <- new_spinlock!(Table::new()),
         })
+    }
+
+    /// Returns the locked table, with a number for `port` that suits `usage` in `last_chosen`.
+    fn choose(
+        &self,
+        port: PortName,
+        usage: &Usage,
+        range: RangeInclusive<u16>,
+    ) -> Result<SpinLockGuard<'_, Table>> {
+        let has_choice = range.len() > 1;
+        let clash = |_, other: &Usage| usage.is_ambiguous_with(other).then_some(());
+        for number in shuffled(range) {
+            // Taken anew each time, since a full range takes milliseconds to search.
+            let mut table = self.table.lock();
+            let avoided = has_choice && number == table.last_chosen;
+            let port = PortName { number, ..port };
+            if !avoided && table.search(port, Sharing::Reusable, clash).is_none() {
+                table.last_chosen = number;
+                return Ok(table);
+            }
+        }
+        Err(EADDRNOTAVAIL)
     }
 
     /// Finds the listener for a request to `asked` on a port, among those that `accepts`.
@@ -283,13 +309,16 @@ impl Claim {
             owner: id.serial(),
         };
         let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
-        let mut table = id.manager().ports.table.lock();
+        let ports = &id.manager().ports;
+        let mut table;
         if number == 0 {
-            key.port.number = table.choose(key.port, &usage, id.namespace().local_ports())?;
+            table = ports.choose(key.port, &usage, id.namespace().local_ports())?;
+            key.port.number = table.last_chosen;
         } else {
+            table = ports.table.lock();
             table.check(&key, &usage)?;
         }
-        table.users.insert(node.into_node(key, usage));
+        table.tree(key.port).insert(node.into_node(key, usage));
         Ok(Self {
             manager: id.manager().clone(),
             key,
@@ -302,7 +331,14 @@ impl Claim {
 
     /// Records that the addresses, or the reach of a wildcard, have changed.
     pub(crate) fn set_usage(&self, usage: Usage) {
-        if let Some(entry) = self.manager.ports.table.lock().users.get_mut(&self.key) {
+        if let Some(entry) = self
+            .manager
+            .ports
+            .table
+            .lock()
+            .tree(self.key.port)
+            .get_mut(&self.key)
+        {
             *entry = usage;
         }
     }
@@ -317,7 +353,11 @@ impl Claim {
     pub(crate) fn listen(&mut self, listener: &Arc<Id>) -> Result {
         let mut table = self.manager.ports.table.lock();
         if self.key.sharing == Sharing::Reusable {
-            let usage = table.users.get(&self.key).cloned().ok_or(EINVAL)?;
+            let usage = table
+                .tree(self.key.port)
+                .get(&self.key)
+                .cloned()
+                .ok_or(EINVAL)?;
             let sharing = Sharing::Listening;
             table.check(
                 &Key {
@@ -334,6 +374,12 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _usage = self.manager.ports.table.lock().users.remove_node(&self.key);
+        let _usage = self
+            .manager
+            .ports
+            .table
+            .lock()
+            .tree(self.key.port)
+            .remove_node(&self.key);
     }
 }

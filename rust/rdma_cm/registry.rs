@@ -17,12 +17,10 @@ use crate::{
     id::Id,
     id_set::{
         walk,
-        IdSet, //
+        IdSet,
+        Place, //
     },
-    manager::{
-        Manager,
-        Serial, //
-    }, //
+    manager::Manager, //
 };
 
 #[derive(Default)]
@@ -66,9 +64,9 @@ impl Registry {
             let later = lists
                 .adapters
                 .iter()
-                .filter(|adapter| adapter.serial() >= from);
+                .filter(|adapter| adapter.serial().get() >= from);
             let first = later.min_by_key(|adapter| adapter.serial())?;
-            Some((first.serial(), first.clone()))
+            Some((first.serial().get(), first.clone()))
         })
     }
 
@@ -80,28 +78,25 @@ impl Registry {
 /// Has a listener told of each new adapter, until it is dropped.
 pub(crate) struct Subscription {
     manager: Handle<Manager>,
-    listener: Serial,
+    place: Place,
 }
 
 impl Subscription {
     pub(crate) fn new(listener: &Arc<Id>) -> Result<Self> {
         let manager = listener.manager().clone();
-        manager
+        let place = manager
             .registry
             .lists
             .lock()
             .wildcard_listeners
             .insert(listener)?;
-        Ok(Self {
-            manager,
-            listener: listener.serial(),
-        })
+        Ok(Self { manager, place })
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
         let lists = &self.manager.registry.lists;
-        let _listener = lists.lock().wildcard_listeners.remove(self.listener);
+        let _listener = lists.lock().wildcard_listeners.remove(self.place);
     }
 }

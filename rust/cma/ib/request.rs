@@ -22,7 +22,9 @@ use rdma::{
 use super::{
     Handler,
     Id,
-    RejectReason, //
+    RejectReason,
+    REQ_DATA_LEN,
+    SIDR_REQ_DATA_LEN, //
 };
 use crate::{
     bindings,
@@ -73,7 +75,6 @@ impl<'a> Request<'a> {
     ///
     /// `event` must report a REQ that arrived at `device`.
     unsafe fn from_req(device: &'a Device, event: &'a bindings::ib_cm_event) -> Option<Self> {
-        const LEN: usize = bindings::ib_cm_data_size_IB_CM_REQ_PRIVATE_DATA_SIZE as usize;
         // SAFETY: A REQ comes with this member of the union, valid pointers in it, and this much
         // private data.
         let (request, path, alternate_path, gid, private_data) = unsafe {
@@ -83,7 +84,7 @@ impl<'a> Request<'a> {
                 PathRec::from_raw(request.primary_path)?,
                 PathRec::from_raw(request.alternate_path),
                 GidEntry::from_raw(request.ppath_sgid_attr),
-                bytes(event.private_data, LEN),
+                bytes(event.private_data, REQ_DATA_LEN),
             )
         };
         Some(Self {
@@ -117,13 +118,12 @@ impl<'a> Request<'a> {
     ///
     /// `event` must report a SIDR_REQ that arrived at `device`.
     unsafe fn from_sidr_req(device: &'a Device, event: &'a bindings::ib_cm_event) -> Option<Self> {
-        const LEN: usize = bindings::ib_cm_data_size_IB_CM_SIDR_REQ_PRIVATE_DATA_SIZE as usize;
         // SAFETY: A SIDR_REQ comes with this member of the union, a valid or null GID entry, and
         // this much private data.
         let (request, gid, private_data) = unsafe {
             let request = &event.param.sidr_req_rcvd;
             let gid = GidEntry::from_raw(request.sgid_attr);
-            (request, gid, bytes(event.private_data, LEN))
+            (request, gid, bytes(event.private_data, SIDR_REQ_DATA_LEN))
         };
         Some(Self {
             port: device.port(request.port.into())?,

@@ -3,7 +3,6 @@
 //! The queue pair of a kernel consumer, and the attributes that move it from state to state.
 
 use core::{
-    marker::PhantomData,
     mem::ManuallyDrop,
     ptr::{
         self,
@@ -36,9 +35,8 @@ use crate::bindings;
 ///
 /// If the mask selects an address vector, its source GID is alive for `'a`.
 pub struct QpUpdate<'a> {
-    attr: QpAttr,
+    attr: &'a mut QpAttr,
     mask: QpAttrMask,
-    lender: PhantomData<&'a ()>,
 }
 
 /// Defines methods that add an attribute to an update.
@@ -62,14 +60,13 @@ macro_rules! overrides {
     )*};
 }
 
-impl QpUpdate<'_> {
-    /// An update that only moves to `state`.
+impl<'a> QpUpdate<'a> {
+    /// An update that only moves to the state in `attr`, and is completed there.
     #[inline]
-    pub fn to(state: QpState) -> Self {
+    pub fn new(attr: &'a mut QpAttr) -> Self {
         Self {
-            attr: QpAttr::new(state),
+            attr,
             mask: QpAttrMask::STATE,
-            lender: PhantomData,
         }
     }
 
@@ -90,9 +87,9 @@ impl QpUpdate<'_> {
         to_result(fill(self.attr.as_raw_mut(), &mut self.mask.0))
     }
 
-    /// The attributes, and the mask that says which of them count.
-    pub fn parts(&self) -> (&QpAttr, QpAttrMask) {
-        (&self.attr, self.mask)
+    /// Says which of the attributes count.
+    pub fn mask(&self) -> QpAttrMask {
+        self.mask
     }
 
     /// Denies the peer all access.
@@ -138,7 +135,7 @@ impl QpUpdate<'_> {
     /// # Safety
     ///
     /// `qp` must be alive, and nothing else may modify it meanwhile.
-    unsafe fn apply(mut self, qp: *mut bindings::ib_qp) -> Result {
+    unsafe fn apply(self, qp: *mut bindings::ib_qp) -> Result {
         // SAFETY: The caller vouches for `qp`, and the type invariant for the attributes.
         to_result(unsafe { bindings::ib_modify_qp(qp, self.attr.as_raw_mut(), self.mask.0) })
     }

@@ -94,7 +94,7 @@ impl<S> Locked<'_, S> {
     /// Sets the local address.
     pub fn set_source(&mut self, address: Address) {
         // SAFETY: The lock is held.
-        unsafe { *field!(self.record, id.route.addr.src_addr) = address.to_storage() };
+        unsafe { address.store(field!(self.record, id.route.addr.src_addr)) };
     }
 
     /// The peer's address, once there is one.
@@ -106,7 +106,7 @@ impl<S> Locked<'_, S> {
     /// Sets the peer's address.
     pub fn set_destination(&mut self, address: Address) {
         // SAFETY: The lock is held.
-        unsafe { *field!(self.record, id.route.addr.dst_addr) = address.to_storage() };
+        unsafe { address.store(field!(self.record, id.route.addr.dst_addr)) };
     }
 
     /// The link-layer addresses.
@@ -137,11 +137,20 @@ impl<S> Locked<'_, S> {
     }
 
     /// Sets the primary path.
-    pub fn set_path(&mut self, path: &PathRec) -> Result {
-        // SAFETY: The lock is held.
-        unsafe { store_path(field!(self.record, id.route.path_rec), path) }?;
+    pub fn set_path(&mut self, path: &PathRec) {
+        // SAFETY: The lock is held. The field is null, in which case the annex is unused, or points
+        // to at least one record.
+        unsafe {
+            let field = field!(self.record, id.route.path_rec);
+            let place = match *field {
+                place if place.is_null() => self.record.annex.path.get(),
+                place => place,
+            };
+            place.write(*path.as_raw());
+            smp_mb(Write);
+            field.write_volatile(place);
+        }
         self.count_paths(1);
-        Ok(())
     }
 
     /// Sets the primary and the alternate path of an identifier that has none yet.

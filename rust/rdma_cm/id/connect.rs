@@ -57,7 +57,7 @@ const MAX_RETRY_COUNT: u8 = 7;
 /// A REQ, as far as it does not follow from the identifier.
 pub(super) struct SavedRequest {
     param: ConnParam<'static>,
-    data: RequestData,
+    data: RequestData<{ ib::REQ_DATA_LEN }>,
     started_ns: u64,
     /// The REQ before this one was rejected for its MTU. A late copy of it makes this look stale.
     has_fallen_back: bool,
@@ -109,12 +109,12 @@ impl Id {
         let result = if port.has_ib_cm() {
             self.connect_ib(&mut state, param)
         } else if port.has_iw_cm() {
-            self.connect_iwarp(&mut state, &param).map(|()| None)
+            self.connect_iwarp(&mut state, &param)
         } else {
             Err(ENOSYS)
         };
         match result {
-            Ok(saved) => enter(&mut state, Phase::Connection(saved)),
+            Ok(()) => enter(&mut state, Phase::Connection),
             Err(error) => {
                 // Nothing was sent, so the channel has no callback to wait for.
                 let channel = state.replace_channel(None);
@@ -126,17 +126,13 @@ impl Id {
         Ok(())
     }
 
-    fn connect_ib(
-        self: &Arc<Self>,
-        state: &mut Locked<'_>,
-        param: ConnParam<'_>,
-    ) -> Result<Option<KBox<SavedRequest>>> {
+    fn connect_ib(self: &Arc<Self>, state: &mut Locked<'_>, param: ConnParam<'_>) -> Result {
         let (source, peer) = bind::addresses(state)?;
-        let data = RequestData::new(source, peer, param.private_data)?;
         let port = self.port()?;
         let channel = ib::Id::new(port.device(), self.clone())?;
-        let mut kept = None;
         if self.is_datagram() {
+            let data =
+                RequestData::<{ ib::SIDR_REQ_DATA_LEN }>::new(source, peer, param.private_data)?;
             self.trace(Step::SendSidrReq);
             channel.resolve(self.target(state, RETRIES)?, data.as_slice())?;
         } else {
@@ -145,16 +141,17 @@ impl Id {
                     private_data: &[],
                     ..param
                 },
-                data,
+                data: RequestData::new(source, peer, param.private_data)?,
                 started_ns: base::time::now_ns(),
                 has_fallen_back: false,
             };
-            let saved = KBox::new(saved, GFP_KERNEL_ACCOUNT)?;
             self.send_request(state, &channel, &saved, RETRIES)?;
-            kept = port.is_roce().then_some(saved);
+            if port.is_roce() {
+                state.request = Some(saved);
+            }
         }
         drop(state.replace_channel(Some(Channel::Ib(channel))));
-        Ok(kept)
+        Ok(())
     }
 
     fn target<'a>(&self, state: &'a Locked<'_>, retries: u8) -> Result<Target<'a>> {
@@ -198,16 +195,13 @@ impl Id {
         if state.hung_up {
             return false;
         }
-        let (Some(mut path), Phase::Connection(Some(saved))) = (state.path(), &mut state.phase)
-        else {
+        let (Some(mut path), Some(saved)) = (state.path(), &mut state.request) else {
             return false;
         };
         if let Some(smaller) = mtu::fallback(&path, reason, detail) {
             saved.has_fallen_back = true;
             path.set_mtu(smaller as u8);
-            if state.set_path(&path).is_err() {
-                return false;
-            }
+            state.set_path(&path);
         } else if reason != ib::RejectReason::STALE || !mem::take(&mut saved.has_fallen_back) {
             return false;
         }
@@ -219,7 +213,7 @@ impl Id {
     pub(super) fn repeat_request(self: &Arc<Self>) {
         let mut _rejected = None;
         self.report(|state| {
-            let Phase::Connection(Some(saved)) = &state.phase else {
+            let (Phase::Connection, Some(saved)) = (&state.phase, &state.request) else {
                 return None;
             };
             if state.hung_up {

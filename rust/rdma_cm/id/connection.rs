@@ -36,7 +36,7 @@ impl Id {
     /// Accepts a request, or without `param`, the answer to one. A failure rejects it.
     pub(crate) fn accept(&self, param: Option<ConnParam<'_>>, ece: Option<Ece>) -> Result {
         let mut state = self.record.lock();
-        if !matches!(state.phase, Phase::Connection(_)) {
+        if !matches!(state.phase, Phase::Connection) {
             return Err(EINVAL);
         }
         state.ece = ece.unwrap_or(state.ece);
@@ -134,7 +134,7 @@ impl Id {
 
     /// Completes the connection of a kernel consumer. A user program must ready its queue pair.
     fn on_reply(&self, state: &mut Locked<'_>) -> Event<'static> {
-        state.phase = Phase::Connection(None);
+        state.request = None;
         self.ask_for_patience(state);
         match state.channel() {
             Some(Channel::Ib(channel)) if state.has_qp() => match self.confirm(state, channel) {
@@ -169,13 +169,13 @@ impl Id {
         use ib::Event::*;
         Some(match (&state.phase, message) {
             (Phase::Disconnected, TimewaitExit) => Event::new(EventKind::TimewaitExit),
-            (Phase::Connection(_), Unanswered) => Event::failed(EventKind::Unreachable, ETIMEDOUT),
-            (Phase::Connection(_), Accepted(param, ece)) => {
+            (Phase::Connection, Unanswered) => Event::failed(EventKind::Unreachable, ETIMEDOUT),
+            (Phase::Connection, Accepted(param, ece)) => {
                 self.on_reply(state).with_param(&param, ece)
             }
-            (Phase::Connection(_), Established) => Event::new(EventKind::Established),
+            (Phase::Connection, Established) => Event::new(EventKind::Established),
             (
-                Phase::Connection(_),
+                Phase::Connection,
                 Rejected {
                     reason,
                     detail,
@@ -193,11 +193,11 @@ impl Id {
                     .with_status(reason.0 as c_int)
                     .with_private_data(private_data)
             }
-            (Phase::Connection(_), Disconnected(result)) => {
+            (Phase::Connection, Disconnected(result)) => {
                 enter(state, Phase::Disconnected);
                 Event::with_result(EventKind::Disconnected, result)
             }
-            (Phase::Connection(_), Granted { param, source }) => {
+            (Phase::Connection, Granted { param, source }) => {
                 match self.datagram_route(state, param.qkey, source) {
                     Ok(found) => Event::new(EventKind::Established).with_destination(
                         route.insert(found),
@@ -209,7 +209,7 @@ impl Id {
                 .with_private_data(param.private_data)
             }
             (
-                Phase::Connection(_),
+                Phase::Connection,
                 Denied {
                     status,
                     private_data,

@@ -125,7 +125,7 @@ impl Id {
         state.set_source(local);
         state.set_destination(Address::Ip(peer));
         state.set_link(&link);
-        enter(&mut state, Phase::Connection(None));
+        enter(&mut state, Phase::Connection);
         placement.apply(&mut state);
         let channel = room.write(ticket.adopt(self.clone())).into();
         drop(state.replace_channel(Some(Channel::Iw(channel))));
@@ -138,9 +138,9 @@ impl iw::Handler for Id {
     fn iw_event(this: &Arc<Self>, event: iw::Event<'_>) {
         this.report(|state| {
             let kind = match (&state.phase, event.kind) {
-                (Phase::Connection(_), Kind::Reply) => reply_kind(event.status),
-                (Phase::Connection(_), Kind::Established) => EventKind::Established,
-                (Phase::Connection(_), Kind::Closed) => EventKind::Disconnected,
+                (Phase::Connection, Kind::Reply) => reply_kind(event.status),
+                (Phase::Connection, Kind::Established) => EventKind::Established,
+                (Phase::Connection, Kind::Closed) => EventKind::Disconnected,
                 _ => return None,
             };
             if let Some((local, peer)) = event.addresses {

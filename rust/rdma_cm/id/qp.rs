@@ -18,6 +18,7 @@ use cma::{
 use kernel::prelude::*;
 use rdma::{
     Port,
+    QpAttr,
     QpState, //
 };
 
@@ -50,7 +51,7 @@ pub(super) fn agree_on_qkey(state: &Locked<'_>, qkey: u32) -> Result {
 
 /// Moves a kernel consumer's queue pair to the error state, which flushes its requests.
 pub(super) fn flush(state: &Locked<'_>) -> Result {
-    state.modify_qp(QpUpdate::to(QpState::Error))
+    state.modify_qp(QpUpdate::new(&mut QpAttr::new(QpState::Error)))
 }
 
 impl Id {
@@ -68,28 +69,22 @@ impl Id {
         Ok(state.qkey.get())
     }
 
-    /// The attributes that move the queue pair to `target`.
-    fn qp_update<'a>(&self, state: &'a Locked<'_>, target: QpState) -> Result<QpUpdate<'a>> {
-        let mut update = QpUpdate::to(target);
-        self.complete_update(state, &mut update)?;
-        Ok(update)
-    }
-
-    /// Adds the attributes that move the queue pair to the target of `update`.
-    pub(crate) fn complete_update<'a>(
+    /// Adds the attributes that move the queue pair to the state in `attr`.
+    pub(crate) fn qp_update<'a>(
         &self,
         state: &'a Locked<'_>,
-        update: &mut QpUpdate<'a>,
-    ) -> Result {
+        attr: &'a mut QpAttr,
+    ) -> Result<QpUpdate<'a>> {
+        let mut update = QpUpdate::new(attr);
         let port = self
             .record
             .port()
             .filter(|port| port.has_ib_cm() || port.has_iw_cm());
         let port = port.ok_or(ENOSYS)?;
         match state.channel() {
-            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.complete(update)?,
-            Some(Channel::Iw(channel)) => channel.complete(update)?,
-            _ => self.complete_unconnected(state, port, update)?,
+            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.complete(&mut update)?,
+            Some(Channel::Iw(channel)) => channel.complete(&mut update)?,
+            _ => self.complete_unconnected(state, port, &mut update)?,
         }
         if port.has_iw_cm() {
             update.set_port_num(port.number());
@@ -102,7 +97,7 @@ impl Id {
         if let Some(timer) = state.options.min_rnr_timer {
             update.override_min_rnr_timer(timer);
         }
-        Ok(())
+        Ok(update)
     }
 
     /// Adds what can be said about a queue pair before there is a peer.
@@ -132,10 +127,11 @@ impl Id {
     /// Prepares a new queue pair, and hands it to the consumer. One for datagrams can send at once.
     pub(crate) fn install_qp(&self, mut qp: Qp) -> Result {
         let mut state = self.record.lock();
-        qp.modify(self.qp_update(&state, QpState::Init)?)?;
+        qp.modify(self.qp_update(&state, &mut QpAttr::new(QpState::Init))?)?;
         if self.is_datagram() {
-            qp.modify(QpUpdate::to(QpState::Rtr))?;
-            let mut sending = QpUpdate::to(QpState::Rts);
+            qp.modify(QpUpdate::new(&mut QpAttr::new(QpState::Rtr)))?;
+            let attr = &mut QpAttr::new(QpState::Rts);
+            let mut sending = QpUpdate::new(attr);
             sending.set_sq_psn(0);
             qp.modify(sending)?;
         }
@@ -153,8 +149,9 @@ impl Id {
             return Ok(());
         }
         // The access rights are known only now.
-        state.modify_qp(self.qp_update(state, QpState::Init)?)?;
-        let mut update = self.qp_update(state, QpState::Rtr)?;
+        state.modify_qp(self.qp_update(state, &mut QpAttr::new(QpState::Init))?)?;
+        let attr = &mut QpAttr::new(QpState::Rtr);
+        let mut update = self.qp_update(state, attr)?;
         if let Some(param) = param {
             update.override_responder_resources(param.responder_resources);
         }
@@ -171,7 +168,8 @@ impl Id {
             return Ok(());
         }
         self.ready_to_receive(state, param)?;
-        let mut update = self.qp_update(state, QpState::Rts)?;
+        let attr = &mut QpAttr::new(QpState::Rts);
+        let mut update = self.qp_update(state, attr)?;
         if let Some(param) = param {
             update.override_initiator_depth(param.initiator_depth);
         }

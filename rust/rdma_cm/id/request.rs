@@ -112,30 +112,37 @@ fn is_host(ip: IpAddr) -> bool {
 struct Ends<'a> {
     local: Address,
     peer: Address,
-    link: Link,
     private_data: &'a [u8],
 }
 
 impl<'a> Ends<'a> {
     /// Describes a request in the address family that the `listener` is bound to.
-    fn new(request: &Request<'a>, arrival: Option<Arrival<'a>>, listener: Address) -> Result<Self> {
-        let mut ends = match (listener, &arrival) {
-            (Address::Ib(listener), _) => Self::native(request, listener)?,
-            (Address::Ip(_), Some(Arrival { addresses, .. })) => Self {
+    fn new(
+        request: &Request<'a>,
+        arrival: Option<&Arrival<'a>>,
+        listener: Address,
+    ) -> Result<Self> {
+        match (listener, arrival) {
+            (Address::Ib(listener), _) => Self::native(request, listener),
+            (Address::Ip(_), Some(Arrival { addresses, .. })) => Ok(Self {
                 local: Address::Ip(addresses.local),
                 peer: Address::Ip(addresses.peer),
-                link: Link::default(),
                 private_data: addresses.private_data,
-            },
-            (Address::Ip(_), None) => return Err(EINVAL),
+            }),
+            (Address::Ip(_), None) => Err(EINVAL),
+        }
+    }
+
+    fn link(&self, request: &Request<'_>, arrival: Option<&Arrival<'_>>) -> Link {
+        let mut link = match (arrival, &self.local) {
+            (Some(arrival), _) => Link::of_device(&arrival.device),
+            (None, Address::Ib(local)) => Link::of_ib_port(local.gid, local.pkey),
+            (None, Address::Ip(_)) => Link::default(),
         };
-        if let Some(arrival) = arrival {
-            ends.link = Link::of_device(&arrival.device);
-        }
         if let Some(connection) = &request.connection {
-            ends.link.set_destination_gid(connection.path.dgid());
+            link.set_destination_gid(connection.path.dgid());
         }
-        Ok(ends)
+        link
     }
 
     fn native(request: &Request<'a>, listener: IbAddress) -> Result<Self> {
@@ -156,7 +163,6 @@ impl<'a> Ends<'a> {
         Ok(Self {
             local: Address::Ib(local),
             peer: Address::Ib(peer),
-            link: Link::of_ib_port(local.gid, local.pkey),
             private_data: request.param.private_data,
         })
     }
@@ -212,21 +218,22 @@ fn admit(request: &Request<'_>, ticket: &mut Ticket) -> Result {
 
     // Or a program could have any number of identifiers made for it, and pay for none.
     let cgroup = listener.record.lock().owner_cgroup();
-    cgroup.charge(|| offer_to(&listener, request, arrival, ticket))
+    cgroup.charge(|| offer_to(&listener, request, arrival.as_ref(), ticket))
 }
 
 fn offer_to<'a>(
     listener: &Id,
     request: &Request<'a>,
-    arrival: Option<Arrival<'a>>,
+    arrival: Option<&Arrival<'a>>,
     ticket: &mut Ticket,
 ) -> Result {
     let listening = listener.record.lock_handler();
     let (id, adapter, bound_to) =
         listener.spawn(&listening, request.port.device(), request.qp_type)?;
     let ends = Ends::new(request, arrival, bound_to)?;
+    let link = ends.link(request, arrival);
     let handler = id.record.lock_handler_nested();
-    let result = id.present(&handler, &adapter, request, ticket, &ends);
+    let result = id.present(&handler, &adapter, request, ticket, &ends, &link);
     if result.is_err() {
         id.close(&handler);
         // Whether the peer is rejected or may try again depends on the error.
@@ -275,15 +282,16 @@ impl Id {
         request: &Request<'_>,
         ticket: &mut Ticket,
         ends: &Ends<'_>,
+        link: &Link,
     ) -> Result {
         let mut state = self.record.lock();
-        let placement = self.place_at(adapter, request.port.number(), &ends.link, &ends.local)?;
+        let placement = self.place_at(adapter, request.port.number(), link, &ends.local)?;
         let mut event = Event::new(EventKind::ConnectRequest).with_private_data(ends.private_data);
         if let Some(connection) = &request.connection {
             match connection.alternate_path {
-                Some(alternate) => state.set_path_pair(connection.path, alternate),
+                Some(alternate) => state.set_path_pair(connection.path, alternate)?,
                 None => state.set_path(connection.path),
-            }?;
+            }
             let param = ConnParam {
                 private_data: ends.private_data,
                 ..request.param
@@ -292,8 +300,8 @@ impl Id {
         }
         state.set_source(ends.local);
         state.set_destination(ends.peer);
-        state.set_link(&ends.link);
-        enter(&mut state, Phase::Connection(None));
+        state.set_link(link);
+        enter(&mut state, Phase::Connection);
         placement.apply(&mut state);
         drop(state.replace_channel(Some(Channel::Ib(ticket.adopt(self.clone())?))));
         state.consumer = Some(self.clone());

@@ -86,7 +86,7 @@ impl Id {
             state.link().device(self.namespace())?;
             path = over_ethernet(&state, path)?;
         }
-        state.set_path(&path)?;
+        state.set_path(&path);
         enter(&mut state, Phase::RouteResolved);
         Ok(())
     }
@@ -123,9 +123,8 @@ impl Id {
             );
         }
 
-        let watch = Watch::new(self, &link, peer.gid().to_ip())?;
-        state.set_path(&path)?;
-        state.callers.watch = Some(watch);
+        state.callers.watch = Some(Watch::new(self, &link, peer.gid().to_ip())?);
+        state.set_path(&path);
         Ok(())
     }
 
@@ -160,9 +159,9 @@ fn adopt_paths(state: &mut Locked<'_>, paths: &[PathRec]) -> Result {
     for path in paths {
         match PathUse::of(path).ok_or(EINVAL)? {
             PathUse::Primary => state.set_path(path),
-            PathUse::Inbound => state.set_inbound_path(path),
-            PathUse::Outbound => state.set_outbound_path(path),
-        }?;
+            PathUse::Inbound => state.set_inbound_path(path)?,
+            PathUse::Outbound => state.set_outbound_path(path)?,
+        }
     }
     state.path().map(drop).ok_or(ENOENT)
 }

@@ -4,6 +4,7 @@
 //!
 //! Scheduling allocates nothing, so no event is lost when memory is short.
 
+use base::courier::Addressee;
 use cma::{
     Event,
     EventKind, //
@@ -14,7 +15,10 @@ use kernel::{
         atomic::Full,
         Arc, //
     },
-    workqueue::WorkItem, //
+    workqueue::{
+        Queue,
+        WorkItem, //
+    }, //
 };
 
 use super::{
@@ -24,10 +28,6 @@ use super::{
     Phase,
     Progress, //
 };
-
-/// The ids of the work items. Teardown has its own, so that it never holds up events.
-pub(super) const EVENTS: u64 = 0;
-pub(super) const TEARDOWN: u64 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Task {
@@ -57,7 +57,8 @@ impl Task {
     }
 }
 
-impl WorkItem<TEARDOWN> for Id {
+/// Teardown has a work item and a queue of its own, so that it never holds up events.
+impl WorkItem for Id {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
@@ -65,10 +66,12 @@ impl WorkItem<TEARDOWN> for Id {
     }
 }
 
-impl WorkItem<EVENTS> for Id {
-    type Pointer = Arc<Self>;
+impl Addressee for Id {
+    fn queue(&self) -> &Queue {
+        &self.manager.events
+    }
 
-    fn run(this: Arc<Self>) {
+    fn visit(this: &Arc<Self>) {
         let due = this.tasks.xchg(0, Full);
         for task in Task::ALL.into_iter().filter(|task| due & task.bit() != 0) {
             match task {
@@ -91,13 +94,12 @@ impl Id {
         while let Err(actual) = self.tasks.cmpxchg(due, due | task.bit(), Full) {
             due = actual;
         }
-        // Work that is queued already will see the task.
-        let _ = self.manager.events.enqueue::<_, EVENTS>(self.clone());
+        self.manager.couriers.call(self);
     }
 
     /// Has a closed identifier torn down soon.
     pub(super) fn tear_down_later(self: &Arc<Self>) {
-        let _ = self.manager.teardowns.enqueue::<_, TEARDOWN>(self.clone());
+        let _ = self.manager.teardowns.enqueue(self.clone());
     }
 
     fn address_change(&self, state: &Locked<'_>) -> Option<Event<'static>> {
