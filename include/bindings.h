@@ -49,7 +49,6 @@
 #include "restrack.h"
 
 /* ucma */
-#include <linux/idr.h>
 #include <linux/poll.h>
 #include <linux/sysctl.h>
 #include <rdma/ib_marshall.h>

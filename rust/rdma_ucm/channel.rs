@@ -5,12 +5,15 @@
 use crate::{
     command,
     endpoint::Id,
-    ledger::Ledger, //
+    ledger::{
+        Departure,
+        Ledger,
+        Slot, //
+    }, //
 };
-use core::mem;
 use kernel::{
     fs::File,
-    new_mutex,
+    new_spinlock,
     prelude::*,
     static_lock_class,
     sync::{
@@ -19,8 +22,8 @@ use kernel::{
             PollTable, //
         },
         Arc,
-        Mutex,
-        MutexGuard, //
+        SpinLock,
+        SpinLockGuard, //
     }, //
 };
 use ucma::{
@@ -57,22 +60,45 @@ fn not_here(names: &Ida, number: u32) -> Error {
 
 #[pin_data]
 pub(crate) struct Channel {
+    /// Not a mutex: while its holder was preempted, each event would start a thread.
     #[pin]
-    ledger: Mutex<Ledger>,
+    ledger: SpinLock<Ledger>,
     arrivals: PollCondVarBox,
     pub(crate) numbers: Numbers,
 }
 
 impl Channel {
-    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    pub(crate) fn ledger(&self) -> SpinLockGuard<'_, Ledger> {
         self.ledger.lock()
     }
 
-    /// Lets `change` queue events, and wakes those who wait for them.
-    pub(crate) fn announce(&self, change: impl FnOnce(&mut Ledger) -> Result) -> Result {
-        change(&mut self.ledger())?;
+    /// Lets `post` queue an event of the member `number`, and wakes those who wait for one.
+    #[inline]
+    pub(crate) fn announce(
+        &self,
+        number: u32,
+        post: impl FnOnce(&mut Ledger, Slot) -> Result,
+    ) -> Result {
+        let mut ledger = self.ledger();
+        let slot = match ledger.member(number).and_then(|member| member.spare.take()) {
+            Some(spare) => spare,
+            None => {
+                drop(ledger);
+                let slot = Slot::new(GFP_KERNEL_ACCOUNT)?;
+                ledger = self.ledger();
+                slot
+            }
+        };
+        post(&mut ledger, slot)?;
+        drop(ledger);
         self.arrivals.notify_all();
         Ok(())
+    }
+
+    /// Takes in an id from another channel.
+    pub(crate) fn receive(&self, departure: Departure) {
+        self.ledger().receive(departure);
+        self.arrivals.notify_all();
     }
 
     /// Returns the error for an id that is not in the ledger.
@@ -111,8 +137,9 @@ impl Channel {
     ) -> Result {
         let mut ledger = self.ledger();
         loop {
-            if let Some((ticket, report)) = ledger.peek() {
-                let report = report.clone();
+            if let Some((ticket, notice)) = ledger.peek() {
+                let mut report = Bytes::zeroed();
+                notice.describe(&mut report);
                 drop(ledger);
                 deliver(&report)?;
                 ledger = self.ledger();
@@ -136,7 +163,7 @@ impl misc::Operations for Channel {
     fn open(numbers: &Numbers) -> Result<Arc<Self>> {
         let arrivals = PollCondVarBox::new(c"Channel::arrivals", static_lock_class!())?;
         let channel = pin_init!(Self {
-            ledger <- new_mutex!(Ledger::default(), "Channel::ledger"),
+            ledger <- new_spinlock!(Ledger::default(), "Channel::ledger"),
             arrivals,
             numbers: numbers.clone(),
         });
@@ -153,7 +180,9 @@ impl misc::Operations for Channel {
     }
 
     fn release(&self) {
-        let ledger = mem::take(&mut *self.ledger());
-        ledger.destroy_ids();
+        let next = || self.ledger().remove_any();
+        while let Some(departure) = next() {
+            departure.destroy();
+        }
     }
 }

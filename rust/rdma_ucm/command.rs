@@ -46,12 +46,15 @@ impl Call<'_> {
     }
 
     /// Reads a command that once ended after `old_len` bytes. The rest counts only if it is whole.
-    fn read_extended<T: Plain>(&self, old_len: usize) -> Result<Bytes<T>> {
-        match self.input_len {
-            len if len >= size_of::<T>() => Bytes::read(self.input),
-            len if len >= old_len => Bytes::read_prefix(self.input, old_len),
-            _ => Err(EINVAL),
-        }
+    ///
+    /// `command` must be zeros. These commands are too large to be returned.
+    fn read_extended<T: Plain>(&self, command: &mut Bytes<T>, old_len: usize) -> Result {
+        let len = match self.input_len {
+            len if len >= size_of::<T>() => size_of::<T>(),
+            len if len >= old_len => old_len,
+            _ => return Err(EINVAL),
+        };
+        command.read_prefix(self.input, len)
     }
 
     /// Checks that there is room for a reply of `len` bytes.
@@ -80,22 +83,10 @@ fn require(condition: bool, otherwise: Error) -> Result {
     condition.then_some(()).ok_or(otherwise)
 }
 
-/// Carries out the command in the `len` bytes at `data`.
-pub(crate) fn run(caller: &Caller<'_, Channel>, data: UserPtr, len: usize) -> Result {
-    let body_len = len.checked_sub(size_of::<Header>()).ok_or(EINVAL)?;
-    let header = Bytes::<Header>::read(data)?;
-    let opcode = Opcode::from_raw(header.cmd).ok_or(EINVAL)?;
-    let call = Call {
-        caller,
-        channel: caller.state(),
-        input: data.wrapping_byte_add(size_of::<Header>()),
-        input_len: header.in_.into(),
-        output_len: header.out.into(),
-    };
-    require(call.input_len <= body_len, EINVAL)?;
+type Command = fn(&Call<'_>) -> Result;
 
-    // Called through a pointer, each command has a stack frame of its own.
-    let command: fn(&Call<'_>) -> Result = match opcode {
+const fn command_for(opcode: Opcode) -> Command {
+    match opcode {
         Opcode::Create => lifetime::create,
         Opcode::Destroy => lifetime::destroy,
         Opcode::Migrate => lifetime::migrate,
@@ -117,10 +108,38 @@ pub(crate) fn run(caller: &Caller<'_, Channel>, data: UserPtr, len: usize) -> Re
         Opcode::GetEvent => event::get,
         Opcode::WriteEvent => event::write,
         Opcode::SetOption => option::set,
-        Opcode::GetOption => return Err(ENOSYS),
+        Opcode::GetOption => |_| Err(ENOSYS),
         Opcode::JoinIp => multicast::join_ip,
         Opcode::Join => multicast::join,
         Opcode::Leave => multicast::leave,
+    }
+}
+
+/// By opcode. A `match` would be a search, and would give all commands one stack frame.
+#[expect(clippy::indexing_slicing, reason = "evaluated by the compiler")]
+static COMMANDS: [Command; Opcode::ALL.len()] = {
+    let mut commands: [Command; Opcode::ALL.len()] = [|_| Err(EINVAL); Opcode::ALL.len()];
+    let mut opcodes = Opcode::ALL;
+    while let [opcode, rest @ ..] = opcodes {
+        commands[*opcode as usize] = command_for(*opcode);
+        opcodes = rest;
+    }
+    commands
+};
+
+/// Carries out the command in the `len` bytes at `data`.
+pub(crate) fn run(caller: &Caller<'_, Channel>, data: UserPtr, len: usize) -> Result {
+    let body_len = len.checked_sub(size_of::<Header>()).ok_or(EINVAL)?;
+    let header = Bytes::<Header>::read(data)?;
+    let command = COMMANDS.get(header.cmd as usize).ok_or(EINVAL)?;
+    let call = Call {
+        caller,
+        channel: caller.state(),
+        input: data.wrapping_byte_add(size_of::<Header>()),
+        input_len: header.in_.into(),
+        output_len: header.out.into(),
     };
+    require(call.input_len <= body_len, EINVAL)?;
+
     command(&call)
 }

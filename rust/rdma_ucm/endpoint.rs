@@ -6,7 +6,6 @@ use crate::{
     channel::Channel,
     ledger::{
         Cause,
-        Ledger,
         Vacancy, //
     }, //
 };
@@ -26,8 +25,7 @@ use ucma::{
         Request, //
     },
     ida::Number,
-    reply::Report,
-    uapi::Bytes, //
+    reply::Notice, //
 };
 
 pub(crate) type Id = id::Id<Endpoint>;
@@ -64,21 +62,22 @@ impl Endpoint {
     }
 
     /// Queues an event. Fails with [`EINVAL`] if the program has not named the id.
-    pub(crate) fn post(&self, report: &mut Bytes<Report>, cause: Cause) -> Result {
+    pub(crate) fn post(&self, mut notice: Notice, cause: Cause) -> Result {
         let home = self.home.lock();
         let home = home.as_ref().filter(|home| home.tag != 0).ok_or(EINVAL)?;
-        report.set_subject(self.number(), home.tag);
-        home.channel
-            .announce(|ledger| ledger.post(self.number(), report, cause))
+        (notice.number, notice.tag) = (self.number(), home.tag);
+        home.channel.announce(self.number(), |ledger, slot| {
+            ledger.post(slot, self.number(), notice, cause)
+        })
     }
 
     /// Moves the id with its groups and queued events. Returns how many events it has reported.
     pub(crate) fn migrate(&self, from: &Channel, to: Arc<Channel>) -> Result<u32> {
         // With this lock held no event looks for the id while it is in neither channel.
         let mut home = self.home.lock();
-        let mut transit = Ledger::default();
-        let reported = from.ledger().transfer(self.number(), &mut transit)?;
-        to.announce(|ledger| transit.transfer(self.number(), ledger).map(drop))?;
+        let departure = from.ledger().remove(self.number()).ok_or(ENOENT)?;
+        let reported = departure.reported;
+        to.receive(departure);
         *home = Some(Home {
             channel: to,
             tag: home.as_ref().map_or(0, |home| home.tag),
@@ -94,10 +93,8 @@ impl id::Handler for Endpoint {
             Kind::Network => Cause::Network,
             Kind::Progress => Cause::Progress,
         };
-        let mut report = Bytes::zeroed();
-        event.describe(&mut report);
         // There is nobody to tell that an event is unwanted, or does not fit.
-        let _ = self.post(&mut report, cause);
+        let _ = event.describe().and_then(|notice| self.post(notice, cause));
     }
 
     fn request(&self, event: &Event<'_>, request: Request<'_, Self>) -> Result {
@@ -105,13 +102,13 @@ impl id::Handler for Endpoint {
         let Home { channel, tag } = home.as_ref().ok_or(ECONNABORTED)?;
 
         let number = channel.numbers.ids.take()?;
-        let mut report = Bytes::zeroed();
-        event.describe(&mut report);
-        report.set_subject(number.get(), *tag);
+        let mut notice = event.describe()?;
+        (notice.number, notice.tag) = (number.get(), *tag);
         let vacancy = Vacancy::new()?;
-        channel.announce(|ledger| {
-            ledger.post_request(self.number(), &report, || {
-                Ok(vacancy.fill(request.adopt(Self::new(number, None))?))
+        let candidate = request.prepare(Self::new(number, None))?;
+        channel.announce(self.number(), |ledger, slot| {
+            ledger.post_request(slot, self.number(), notice, || {
+                vacancy.fill(candidate.adopt())
             })
         })
     }

@@ -2,183 +2,185 @@
 
 //! The ids, multicast groups and queued events of a channel.
 //!
-//! Events are fetched in the order of their tickets. Those of one id are also chained, so that
-//! destroying or migrating an id takes no longer for all the others that a channel may have.
+//! A spinlock guards it, so callers bring the memory for what they add.
 
 mod member;
+mod queue;
 
 pub(crate) use member::{
     Cause,
+    Enrolment,
     Group,
     Member,
     Newcomer,
     Vacancy, //
 };
+pub(crate) use queue::Slot;
 
-use core::mem;
+use base::forest::Forest;
 use kernel::{
     prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNodeReservation, //
-    }, //
+    rbtree::RBTree, //
 };
-use ucma::{
-    reply::Report,
-    uapi::Bytes, //
+use queue::{
+    Events,
+    Queue,
+    Ticket, //
 };
+use ucma::reply::Notice;
 
-/// The place of an event in the queue. A ledger never gives out the same one twice.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+#[derive(Default)]
+struct Members(Forest<u32, Member, 64>);
 
-struct Queued {
-    report: Bytes<Report>,
-    cause: Cause,
-    member: u32,
-    /// The next event of the same member.
-    next: Option<Ticket>,
+impl Members {
+    #[inline]
+    fn get_mut(&mut self, number: u32) -> Option<&mut Member> {
+        self.0.tree(number).get_mut(&number)
+    }
 }
 
-type Slot = RBTreeNodeReservation<Ticket, Queued>;
+/// A member that has left its ledger, with all that belongs to it.
+///
+/// It must end in [`Ledger::receive`] or in [`Departure::destroy`].
+pub(crate) struct Departure {
+    member: Newcomer,
+    groups: RBTree<u32, u32>,
+    events: Events,
+    /// How many of its events were fetched.
+    pub(crate) reported: u32,
+}
 
-/// A ledger that has ids must end in [`Ledger::destroy_ids`].
+impl Departure {
+    /// Destroys the id, and those of its requests that were never fetched. No lock may be held.
+    pub(crate) fn destroy(mut self) {
+        self.member.destroy();
+        for event in self.events.values_mut() {
+            if let Cause::Request(newcomer) = core::mem::take(&mut event.cause) {
+                newcomer.destroy();
+            }
+        }
+    }
+}
+
+/// A ledger must not be dropped while it has members.
 #[derive(Default)]
 pub(crate) struct Ledger {
-    members: RBTree<u32, Member>,
+    members: Members,
     /// The member that is in each group.
     groups: RBTree<u32, u32>,
-    events: RBTree<Ticket, Queued>,
-    last_ticket: Ticket,
+    queue: Queue,
 }
 
 impl Ledger {
     pub(crate) fn admit(&mut self, newcomer: Newcomer) {
-        self.members.insert(newcomer.0);
+        self.members.0.tree(newcomer.number).insert(newcomer.node);
     }
 
+    #[inline]
     pub(crate) fn member(&mut self, number: u32) -> Option<&mut Member> {
-        self.members.get_mut(&number)
+        self.members.get_mut(number)
     }
 
     pub(crate) fn member_by_group(&mut self, group: u32) -> Option<&mut Member> {
-        self.members.get_mut(self.groups.get(&group)?)
+        self.members.get_mut(*self.groups.get(&group)?)
     }
 
     pub(crate) fn has_events(&self) -> bool {
-        !self.events.is_empty()
+        !self.queue.is_empty()
     }
 
     /// Queues an event of the member `number`.
-    pub(crate) fn post(&mut self, number: u32, report: &mut Bytes<Report>, cause: Cause) -> Result {
-        let member = self.members.get_mut(&number).ok_or(ENOENT)?;
+    #[inline]
+    pub(crate) fn post(
+        &mut self,
+        slot: Slot,
+        number: u32,
+        mut notice: Notice,
+        cause: Cause,
+    ) -> Result {
+        let member = self.members.get_mut(number).ok_or(ENOENT)?;
         if !member.has_room_for(&cause) {
             return Err(ENOBUFS);
         }
         if let Cause::Group(group) = cause {
-            report.set_subject(group, member.groups.get(&group).ok_or(ENOENT)?.tag);
+            (notice.number, notice.tag) = (group, member.groups.get(&group).ok_or(ENOENT)?.tag);
         }
-        self.append(Slot::new(GFP_KERNEL_ACCOUNT)?, number, report, cause);
+        self.queue.append(slot, member, notice, cause);
         Ok(())
     }
 
     /// Queues a request to `listener`. Nothing fails once `adopt` has taken the new id.
     pub(crate) fn post_request(
         &mut self,
+        slot: Slot,
         listener: u32,
-        report: &Bytes<Report>,
-        adopt: impl FnOnce() -> Result<Newcomer>,
+        notice: Notice,
+        adopt: impl FnOnce() -> Newcomer,
     ) -> Result {
-        let member = self.member(listener).ok_or(ECONNABORTED)?;
+        let member = self.members.get_mut(listener).ok_or(ECONNABORTED)?;
         if !member.has_room_for_request() {
             // No reject is sent for this error, so the peer asks again.
             return Err(ENOMEM);
         }
-        let slot = Slot::new(GFP_KERNEL_ACCOUNT)?;
-        self.append(slot, listener, report, Cause::Request(adopt()?));
+        self.queue
+            .append(slot, member, notice, Cause::Request(adopt()));
         Ok(())
     }
 
-    fn append(&mut self, slot: Slot, number: u32, report: &Bytes<Report>, cause: Cause) {
-        let ticket = Ticket(self.last_ticket.0.wrapping_add(1));
-        self.last_ticket = ticket;
-        if let Some(member) = self.members.get_mut(&number) {
-            member.load.add(&cause);
-            let newest = member.newest.replace(ticket);
-            match newest.and_then(|newest| self.events.get_mut(&newest)) {
-                Some(newest) => newest.next = Some(ticket),
-                None => member.oldest = Some(ticket),
-            }
-        }
-        let event = Queued {
-            report: report.clone(),
-            cause,
-            member: number,
-            next: None,
-        };
-        self.events.insert(slot.into_node(ticket, event));
-    }
-
     /// Returns the oldest event.
-    pub(crate) fn peek(&self) -> Option<(Ticket, &Bytes<Report>)> {
-        let (ticket, event) = self.events.iter().next()?;
-        Some((*ticket, &event.report))
+    #[inline]
+    pub(crate) fn peek(&mut self) -> Option<(Ticket, &Notice)> {
+        self.queue.oldest()
     }
 
     /// Counts an event from [`Self::peek`] as fetched, and tells whether it was still there.
+    #[inline]
     pub(crate) fn hand_over(&mut self, ticket: Ticket) -> bool {
-        let Some(mut entry) = self.events.find_mut(&ticket) else {
+        let Some((slot, event)) = self.queue.remove(ticket) else {
             return false;
         };
-        let event = entry.get_mut();
-        if let Some(member) = self.members.get_mut(&event.member) {
-            member.oldest = event.next;
-            member.newest = event.next.and(member.newest);
-            member.load.remove(&event.cause);
-            member.reported = member.reported.wrapping_add(1);
-            if let Cause::Group(group) = event.cause {
-                if let Some(group) = member.groups.get_mut(&group) {
-                    group.reported = group.reported.wrapping_add(1);
-                }
-            }
+
+        let mut member = self.members.get_mut(event.member);
+        if let Some(member) = &mut member {
+            member.note_fetched(&event);
         }
-        let cause = mem::take(&mut event.cause);
-        drop(entry.remove_node());
-        if let Cause::Request(newcomer) = cause {
+        if let Cause::Request(newcomer) = event.cause {
+            let number = newcomer.number;
             self.admit(newcomer);
+            member = self.members.get_mut(number);
+        }
+        if let Some(member) = member {
+            member.spare = Some(slot);
         }
         true
     }
 
-    /// Records that the member `number` is in `group`.
-    pub(crate) fn add_group(&mut self, number: u32, group: Group) -> Result {
-        let member = self.members.get_mut(&number).ok_or(ENOENT)?;
-        let key = group.number.get();
-        let index = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
-        member
-            .groups
-            .try_create_and_insert(key, group, GFP_KERNEL_ACCOUNT)?;
-        self.groups.insert(index.into_node(key, number));
+    /// Records that a member is in a group.
+    pub(crate) fn add_group(&mut self, enrolment: Enrolment) -> Result {
+        let member = self.members.get_mut(enrolment.member).ok_or(ENOENT)?;
+        member.groups.insert(enrolment.group);
+        self.groups.insert(enrolment.index);
         Ok(())
     }
 
     /// Forgets that the member `number` is in the group `key`, and drops the group's events.
     pub(crate) fn remove_group(&mut self, number: u32, key: u32) -> Option<Group> {
-        let member = self.members.get_mut(&number)?;
+        let member = self.members.get_mut(number)?;
         let group = member.groups.remove(&key)?;
         self.groups.remove(&key);
 
         let mut kept = None;
         let mut cursor = member.oldest;
         while let Some(ticket) = cursor {
-            let event = self.events.get(&ticket)?;
+            let event = self.queue.get_mut(ticket)?;
             cursor = event.next;
             if !matches!(event.cause, Cause::Group(group) if group == key) {
                 kept = Some(ticket);
                 continue;
             }
-            self.events.remove(&ticket);
-            match kept.and_then(|kept| self.events.get_mut(&kept)) {
+
+            self.queue.remove(ticket);
+            match kept.and_then(|kept| self.queue.get_mut(kept)) {
                 Some(kept) => kept.next = cursor,
                 None => member.oldest = cursor,
             }
@@ -187,46 +189,58 @@ impl Ledger {
         Some(group)
     }
 
-    /// Moves the member `number` and all that belongs to it, without allocating. Its events go to
-    /// the end of the other queue. Returns how many of its events were fetched.
-    pub(crate) fn transfer(&mut self, number: u32, to: &mut Self) -> Result<u32> {
-        let member = self.members.get_mut(&number).ok_or(ENOENT)?;
-        let reported = member.reported;
-        let mut cursor = member.oldest.take();
+    /// Takes the member `number` out.
+    pub(crate) fn remove(&mut self, number: u32) -> Option<Departure> {
+        let member = self.members.get_mut(number)?;
+        let (mut cursor, reported) = (member.oldest.take(), member.reported);
         member.newest = None;
         member.load = Default::default();
 
+        let (mut groups, mut events) = (RBTree::new(), Events::new());
         for key in member.groups.keys() {
             if let Some(node) = self.groups.remove_node(key) {
-                to.groups.insert(node);
+                groups.insert(node);
             }
         }
-        if let Some(node) = self.members.remove_node(&number) {
-            to.members.insert(node);
-        }
-        while let Some(mut entry) = cursor.and_then(|ticket| self.events.find_mut(&ticket)) {
-            let event = entry.get_mut();
+        while let Some(ticket) = cursor {
+            let (slot, event) = self.queue.remove(ticket)?;
             cursor = event.next;
-            let (report, cause) = (event.report.clone(), mem::take(&mut event.cause));
-            to.append(
-                entry.remove_node().into_reservation(),
-                number,
-                &report,
-                cause,
-            );
+            events.insert(slot.into_node(ticket, event));
         }
-        Ok(reported)
+
+        let node = self.members.0.tree(number).remove_node(&number)?;
+        Some(Departure {
+            member: Newcomer { number, node },
+            groups,
+            events,
+            reported,
+        })
     }
 
-    /// Destroys all ids, also those of requests that were never fetched. No lock may be held.
-    pub(crate) fn destroy_ids(mut self) {
-        for member in self.members.values() {
-            member.id().destroy();
-        }
-        for event in self.events.values_mut() {
-            if let Cause::Request(newcomer) = mem::take(&mut event.cause) {
-                newcomer.destroy();
+    /// Takes one of the members out, if there are any.
+    pub(crate) fn remove_any(&mut self) -> Option<Departure> {
+        let number = *self.members.0.any_key()?;
+        self.remove(number)
+    }
+
+    /// Takes in a member of another ledger. Its events go to the end of the queue.
+    pub(crate) fn receive(&mut self, mut departure: Departure) {
+        let number = departure.member.number;
+        self.admit(departure.member);
+        let Some(member) = self.members.get_mut(number) else {
+            return;
+        };
+
+        for key in member.groups.keys() {
+            if let Some(node) = departure.groups.remove_node(key) {
+                self.groups.insert(node);
             }
+        }
+        let mut cursor = departure.events.keys().next().copied();
+        while let Some((slot, event)) = cursor.and_then(|at| queue::take(&mut departure.events, at))
+        {
+            cursor = event.next;
+            self.queue.append(slot, member, event.notice, event.cause);
         }
     }
 }

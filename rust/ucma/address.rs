@@ -5,18 +5,21 @@
 use crate::bindings;
 use kernel::prelude::*;
 
-const CAPACITY: usize = size_of::<bindings::__kernel_sockaddr_storage>();
+/// The size of the largest address that RDMA uses.
+const CAPACITY: usize = size_of::<bindings::sockaddr_ib>();
 
 /// The bytes of a socket address of any family, known or not.
 ///
-/// It has the size and alignment of `struct sockaddr_storage`, so C cannot read past its end.
+/// C reads as much as `rdma_addr_size()` says, and there is room for that.
 #[derive(Clone)]
 #[repr(C, align(8))]
 pub struct Address([u8; CAPACITY]);
 
 impl Address {
     /// Copies `bytes` and fills up with zeros.
+    #[inline]
     pub(crate) fn new(bytes: &[u8]) -> Self {
+        const_assert!(size_of::<bindings::sockaddr_in6>() <= CAPACITY);
         let mut address = Self([0; CAPACITY]);
         copy_prefix(&mut address.0, bytes);
         address
@@ -65,6 +68,7 @@ impl Address {
 }
 
 /// Copies as many bytes as both slices have.
+#[inline]
 pub(crate) fn copy_prefix(to: &mut [u8], from: &[u8]) {
     to.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
 }

@@ -47,7 +47,7 @@ pub trait Handler: Sized + Send + Sync + 'static {
 
     /// Takes a connection request to this listener.
     ///
-    /// An error before [`Request::adopt`] has succeeded turns the request down: [`ENOMEM`] in
+    /// An error before [`Candidate::adopt`] turns the request down: [`ENOMEM`] in
     /// silence, so that the peer asks again, and any other with a reject.
     fn request(&self, event: &Event<'_>, request: Request<'_, Self>) -> Result;
 }
@@ -232,18 +232,38 @@ pub struct Request<'a, T>(
     PhantomData<T>,
 );
 
-impl<T: Handler> Request<'_, T> {
-    /// Takes ownership of the new id.
-    pub fn adopt(self, handler: impl PinInit<T>) -> Result<Arc<Id<T>>> {
+impl<'a, T: Handler> Request<'a, T> {
+    /// Allocates what it takes to own the new id.
+    pub fn prepare(self, handler: impl PinInit<T>) -> Result<Candidate<'a, T>> {
         let raw = self.0.ok_or(EINVAL)?;
         // SAFETY: The id is valid during the callback.
         let qp_type = unsafe { (*raw.as_ptr()).qp_type };
         let id = Id::allocate(State::Live(raw), qp_type, handler)?;
-        // SAFETY: The callback holds the handler lock of the id, under which its context may be
-        // replaced. The id inherited the handler for the same `T` from its listener.
-        // INVARIANT: The context now is a counted reference to `id`.
-        unsafe { (*raw.as_ptr()).context = id.clone().into_raw().cast_mut().cast() };
-        *self.0 = None;
-        Ok(id)
+        // INVARIANT: The id was just made for this request.
+        Ok(Candidate { request: self, id })
+    }
+}
+
+/// A [`Request`] that can be adopted without sleeping or failing.
+///
+/// # Invariants
+///
+/// `id` is for the C id in `request`. Nothing else refers to it, so it is not used until its state
+/// is true.
+pub struct Candidate<'a, T> {
+    request: Request<'a, T>,
+    id: Arc<Id<T>>,
+}
+
+impl<T: Handler> Candidate<'_, T> {
+    /// Takes ownership of the new id.
+    pub fn adopt(self) -> Arc<Id<T>> {
+        if let Some(raw) = self.request.0.take() {
+            // SAFETY: The callback holds the handler lock of the id, under which its context may be
+            // replaced. The id inherited the handler for the same `T` from its listener.
+            // INVARIANT: The context now is a counted reference to `id`.
+            unsafe { (*raw.as_ptr()).context = self.id.clone().into_raw().cast_mut().cast() };
+        }
+        self.id
     }
 }

@@ -1,74 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Small unique numbers.
-//!
-//! C header: [`include/linux/idr.h`](srctree/include/linux/idr.h)
 
-use crate::bindings;
 use kernel::{
-    error::to_result,
+    id_pool::IdPool,
+    new_spinlock,
     prelude::*,
-    sync::Arc,
-    types::Opaque, //
+    sync::{
+        Arc,
+        SpinLock, //
+    }, //
 };
 
-/// An allocator that hands out the lowest number not in use.
-///
-/// # Invariants
-///
-/// `inner` is an initialised IDA.
-#[pin_data(PinnedDrop)]
-pub struct Ida {
-    #[pin]
-    inner: Opaque<bindings::ida>,
+#[derive(Default)]
+struct Pool {
+    numbers: IdPool,
+    /// No number below this is free.
+    floor: usize,
 }
 
-// SAFETY: An IDA is not tied to a thread.
-unsafe impl Send for Ida {}
-// SAFETY: An IDA does its own locking.
-unsafe impl Sync for Ida {}
+impl Pool {
+    /// Returns the lowest free number from `first` on, unless the pool has to grow for that.
+    fn free_from(&mut self, first: usize) -> Option<kernel::id_pool::UnusedId<'_>> {
+        (first < self.numbers.capacity()).then(|| self.numbers.find_unused_id(first))?
+    }
+}
+
+/// An allocator that hands out the lowest number not in use.
+#[pin_data]
+pub struct Ida {
+    #[pin]
+    pool: SpinLock<Pool>,
+}
 
 impl Ida {
     /// Creates an allocator with all numbers free.
     pub fn new() -> Result<Arc<Self>> {
-        // SAFETY: `slot` is valid for writes.
-        let inner = Opaque::ffi_init(|slot| unsafe { bindings::ida_init(slot) });
-        Arc::pin_init(pin_init!(Self { inner <- inner }), GFP_KERNEL)
+        let pool = new_spinlock!(Pool::default(), "ucma::Ida::pool");
+        Arc::pin_init(pin_init!(Self { pool <- pool }), GFP_KERNEL)
     }
 
-    /// Takes a number.
+    /// Takes a number. May sleep.
     pub fn take(self: &Arc<Self>) -> Result<Number> {
-        let (ida, flags) = (self.inner.get(), bindings::GFP_KERNEL);
-        // SAFETY: The IDA is initialised by the type invariant.
-        let ret = unsafe { bindings::ida_alloc_range(ida, 0, u32::MAX, flags) };
-        to_result(ret)?;
-        // INVARIANT: The number was just allocated.
-        Ok(Number {
-            ida: self.clone(),
-            value: ret.unsigned_abs(),
-        })
+        loop {
+            let mut pool = self.pool.lock();
+            let floor = pool.floor;
+            if let Some(free) = pool.free_from(floor) {
+                let value = free.as_u32();
+                pool.floor = free.acquire() + 1;
+                return Ok(Number {
+                    ida: self.clone(),
+                    value,
+                });
+            }
+
+            let request = pool.numbers.grow_request().ok_or(ENOSPC)?;
+            drop(pool);
+            let larger = request.realloc(GFP_KERNEL | __GFP_NOWARN)?;
+            self.pool.lock().numbers.grow(larger);
+        }
     }
 
     /// Tells whether `value` is in use.
     pub fn is_taken(&self, value: u32) -> bool {
-        // SAFETY: The IDA is initialised by the type invariant.
-        unsafe { bindings::ida_find_first_range(self.inner.get(), value, value) >= 0 }
-    }
-}
-
-#[pinned_drop]
-impl PinnedDrop for Ida {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The IDA is initialised by the type invariant and not used again.
-        unsafe { bindings::ida_destroy(self.inner.get()) };
+        let mut pool = self.pool.lock();
+        (value as usize) < pool.numbers.capacity()
+            && pool
+                .free_from(value as usize)
+                .is_none_or(|free| free.as_u32() != value)
     }
 }
 
 /// A number that is in use until this is dropped.
-///
-/// # Invariants
-///
-/// `value` is allocated in `ida`, and only this object frees it.
 pub struct Number {
     ida: Arc<Ida>,
     value: u32,
@@ -83,7 +86,8 @@ impl Number {
 
 impl Drop for Number {
     fn drop(&mut self) {
-        // SAFETY: The number is allocated in this IDA by the type invariant.
-        unsafe { bindings::ida_free(self.ida.inner.get(), self.value) };
+        let mut pool = self.ida.pool.lock();
+        pool.numbers.release_id(self.value as usize);
+        pool.floor = pool.floor.min(self.value as usize);
     }
 }

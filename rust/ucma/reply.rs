@@ -12,6 +12,7 @@ use crate::{
         OwnEvent, //
     }, //
 };
+use kernel::prelude::*;
 
 structs! {
     /// An event.
@@ -30,14 +31,26 @@ structs! {
     Service = ib_user_service_rec;
 }
 
-impl Bytes<Report> {
+/// An event that waits to be fetched. Most are only a type and a status, and need no more memory.
+#[derive(Default)]
+pub struct Notice {
+    /// The kernel's name for what the event is about.
+    pub number: u32,
+    /// The program's name for it.
+    pub tag: u64,
+    event: u32,
+    status: u32,
+    /// The other fields, unless they are all zero.
+    details: Option<KBox<Bytes<Report>>>,
+}
+
+impl Notice {
     pub(crate) fn new(event: u32, status: u32) -> Self {
-        let mut report = Self::zeroed();
-        // SAFETY: Only integers are set.
-        let fields = unsafe { report.fields() };
-        fields.event = event;
-        fields.status = status;
-        report
+        Self {
+            event,
+            status,
+            ..Self::default()
+        }
     }
 
     /// Makes the event that says that an id has a route.
@@ -46,19 +59,28 @@ impl Bytes<Report> {
     }
 
     /// Makes an event that a program asked for.
-    pub fn own(event: OwnEvent, status: u32, argument: u64) -> Self {
-        let mut report = Self::new(event as u32, status);
+    pub fn own(event: OwnEvent, status: u32, argument: u64) -> Result<Self> {
+        let mut notice = Self::new(event as u32, status);
         // SAFETY: Only an array of integers is set.
-        unsafe { report.fields() }.param.arg32 = zerocopy::transmute!(argument);
-        report
+        unsafe { notice.add_details()?.fields() }.param.arg32 = zerocopy::transmute!(argument);
+        Ok(notice)
     }
 
-    /// Says what the event is about: the kernel's name for it, and the program's.
-    pub fn set_subject(&mut self, number: u32, tag: u64) {
+    /// Returns zeros, in which to set the fields that `self` lacks.
+    pub(crate) fn add_details(&mut self) -> Result<&mut Bytes<Report>> {
+        Ok(self.details.insert(Bytes::boxed(GFP_KERNEL_ACCOUNT)?))
+    }
+
+    /// Puts the event as a program gets it into a `report` of zeros.
+    #[inline]
+    pub fn describe(&self, report: &mut Bytes<Report>) {
+        if let Some(details) = &self.details {
+            report.as_bytes_mut().copy_from_slice(details.as_bytes());
+        }
         // SAFETY: Only integers are set.
-        let fields = unsafe { self.fields() };
-        fields.id = number;
-        fields.uid = tag;
+        let fields = unsafe { report.fields() };
+        (fields.id, fields.uid) = (self.number, self.tag);
+        (fields.event, fields.status) = (self.event, self.status);
     }
 }
 

@@ -21,6 +21,7 @@ use core::{
     slice, //
 };
 use kernel::{
+    alloc::Flags,
     prelude::*,
     transmute,
     uaccess::UserSlice, //
@@ -44,9 +45,15 @@ pub struct Bytes<T: Plain>(MaybeUninit<T>);
 impl<T: Plain> Bytes<T> {
     /// Returns a value that is all zeros.
     #[inline]
-    pub fn zeroed() -> Self {
+    pub const fn zeroed() -> Self {
         // INVARIANT: All bytes are zero.
         Self(MaybeUninit::zeroed())
+    }
+
+    /// Allocates a value that is all zeros.
+    #[inline]
+    pub(crate) fn boxed(flags: Flags) -> Result<KBox<Self>> {
+        Ok(KBox::zeroed(flags)?)
     }
 
     /// Copies a whole `T` from user space.
@@ -55,13 +62,11 @@ impl<T: Plain> Bytes<T> {
         UserSlice::new(from, size_of::<T>()).reader().read()
     }
 
-    /// Copies the first `len` bytes of a `T` from user space. The rest is zero.
+    /// Replaces the first `len` bytes with those in user space.
     #[inline]
-    pub fn read_prefix(from: UserPtr, len: usize) -> Result<Self> {
-        let mut value = Self::zeroed();
-        let bytes = value.as_bytes_mut().get_mut(..len).ok_or(EINVAL)?;
-        UserSlice::new(from, len).reader().read_slice(bytes)?;
-        Ok(value)
+    pub fn read_prefix(&mut self, from: UserPtr, len: usize) -> Result {
+        let bytes = self.as_bytes_mut().get_mut(..len).ok_or(EINVAL)?;
+        UserSlice::new(from, len).reader().read_slice(bytes)
     }
 
     /// Copies the value to user space, cut off after `limit` bytes.
@@ -80,7 +85,7 @@ impl<T: Plain> Bytes<T> {
         unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), size_of::<T>()) }
     }
 
-    fn as_bytes_mut(&mut self) -> &mut [u8] {
+    pub(crate) fn as_bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: All bytes are initialised, and the slice can only store initialised ones.
         unsafe { slice::from_raw_parts_mut(self.as_mut_ptr().cast(), size_of::<T>()) }
     }
@@ -118,6 +123,9 @@ impl<T: Plain> Bytes<T> {
         copy_prefix(field, address.as_bytes());
     }
 }
+
+// SAFETY: Zeros are initialised bytes.
+unsafe impl<T: Plain> Zeroable for Bytes<T> {}
 
 // SAFETY: Any initialised bytes meet the invariant, and `T` has no interior mutability.
 unsafe impl<T: Plain> transmute::FromBytes for Bytes<T> {}
@@ -232,6 +240,9 @@ macro_rules! numbered {
         )*}
 
         impl $name {
+            /// All variants.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// Returns the variant that has the number `raw`.
             pub fn from_raw(raw: u32) -> Option<Self> {
                 match raw {

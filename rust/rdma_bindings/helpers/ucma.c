@@ -1,16 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/idr.h>
 #include <rdma/ib.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_sa.h>
 
 static const size_t RDMA_CONST_KMALLOC_MAX_SIZE = KMALLOC_MAX_SIZE;
-
-void rdma_helper_ida_init(struct ida *ida)
-{
-	ida_init(ida);
-}
 
 bool rdma_helper_ib_safe_file_access(struct file *file)
 {

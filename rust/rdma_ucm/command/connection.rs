@@ -17,6 +17,7 @@ use kernel::{
 };
 use ucma::uapi::{
     self,
+    Bytes,
     RejectReason, //
 };
 
@@ -43,7 +44,8 @@ pub(super) fn listen(call: &Call<'_>) -> Result {
 }
 
 pub(super) fn connect(call: &Call<'_>) -> Result {
-    let command = call.read_extended::<uapi::Connect>(offset_of!(uapi::Connect, ece))?;
+    let mut command = Bytes::<uapi::Connect>::zeroed();
+    call.read_extended(&mut command, offset_of!(uapi::Connect, ece))?;
     require(command.conn_param.valid != 0, EINVAL)?;
     let id = call.channel.find(command.id)?;
     id.lock()?.connect(&command.conn_param, command.ece)?;
@@ -51,7 +53,8 @@ pub(super) fn connect(call: &Call<'_>) -> Result {
 }
 
 pub(super) fn accept(call: &Call<'_>) -> Result {
-    let command = call.read_extended::<uapi::Accept>(offset_of!(uapi::Accept, ece))?;
+    let mut command = Bytes::<uapi::Accept>::zeroed();
+    call.read_extended(&mut command, offset_of!(uapi::Accept, ece))?;
     // Without terms, the active side confirms the response. Its id has a name already.
     let terms = Some(&command.conn_param).filter(|terms| terms.valid != 0);
 

@@ -7,10 +7,12 @@ use crate::ledger::Cause;
 use core::mem::offset_of;
 use kernel::prelude::*;
 use ucma::{
-    reply::Report,
+    reply::{
+        Notice,
+        Report, //
+    },
     uapi::{
         self,
-        Bytes,
         OwnEvent, //
     }, //
 };
@@ -27,9 +29,9 @@ pub(super) fn get(call: &Call<'_>) -> Result {
 pub(super) fn write(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::WriteEvent>()?;
     let event = OwnEvent::from_raw(command.event).ok_or(EINVAL)?;
-    let mut report = Bytes::own(event, command.status, command.argument());
+    let notice = Notice::own(event, command.status, command.argument())?;
 
     let id = call.channel.find(command.id)?;
     let _has_not_lost_its_device = id.lock()?;
-    id.post(&mut report, Cause::Program)
+    id.post(notice, Cause::Program)
 }

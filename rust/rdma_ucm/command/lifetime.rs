@@ -13,10 +13,7 @@ use crate::{
         Home,
         Id, //
     },
-    ledger::{
-        Ledger,
-        Vacancy, //
-    }, //
+    ledger::Vacancy, //
 };
 use kernel::prelude::*;
 use rdma::PortSpace;
@@ -47,10 +44,10 @@ pub(super) fn destroy(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::Destroy>()?;
 
     // Whoever takes the id out of the ledger destroys it.
-    let mut doomed = Ledger::default();
-    let reported = call.channel.ledger().transfer(command.id, &mut doomed);
-    let reported = reported.map_err(|_| call.channel.missing(command.id))?;
-    doomed.destroy_ids();
+    let departure = call.channel.ledger().remove(command.id);
+    let departure = departure.ok_or_else(|| call.channel.missing(command.id))?;
+    let reported = departure.reported;
+    departure.destroy();
     reply_number(command.response, reported)
 }
 

@@ -8,7 +8,10 @@ use super::{
     Call,
     NUMBER_LEN, //
 };
-use crate::ledger::Group;
+use crate::ledger::{
+    Enrolment,
+    Group, //
+};
 use kernel::prelude::*;
 use ucma::{
     address::Address,
@@ -67,10 +70,11 @@ fn enter(call: &Call<'_>, join: &Join) -> Result {
         reported: 0,
     };
     let number = group.number.get();
+    let enrolment = Enrolment::new(join.id, group)?;
     {
         let mut id = id.lock()?;
         // The outcome can come before the call returns.
-        call.channel.ledger().add_group(join.id, group)?;
+        call.channel.ledger().add_group(enrolment)?;
         id.join(&join.address, join.membership, number)
             .inspect_err(|_| drop(call.channel.ledger().remove_group(join.id, number)))?;
     }

@@ -12,14 +12,17 @@ use crate::{
     ledger::Cause, //
 };
 use kernel::prelude::*;
-use ucma::uapi::{
-    self,
-    Bytes,
-    IdOption,
-    InfiniBandOption,
-    Level,
-    Path,
-    Plain, //
+use ucma::{
+    reply::Notice,
+    uapi::{
+        self,
+        Bytes,
+        IdOption,
+        InfiniBandOption,
+        Level,
+        Path,
+        Plain, //
+    }, //
 };
 
 /// The value of an option, still in user memory.
@@ -103,6 +106,6 @@ fn set_path(id: &Id, value: &Value) -> Result {
     // The event that the address is resolved may still be on its way, and must come first.
     let _in_order = guard.quiet();
     // The path is set whether or not the program wants to hear of it.
-    let _ = id.post(&mut Bytes::route_resolved(), Cause::Progress);
+    let _ = id.post(Notice::route_resolved(), Cause::Progress);
     Ok(())
 }

@@ -18,11 +18,13 @@ use ucma::{
         Paths,
         QpAttributes,
         Route,
+        Service,
         Services, //
     },
     uapi::{
         self,
         Bytes,
+        Path,
         Plain,
         Subject, //
     }, //
@@ -63,46 +65,44 @@ fn addresses(
 }
 
 fn paths(call: &Call<'_>, id: &Id, to: u64) -> Result {
-    let list = List::collect::<Paths>(call, id.lock()?.quiet().paths())?;
-    list.write(to, &Bytes::<Paths>::new(list.total))
+    let mut paths = [const { Bytes::zeroed() }; 2];
+    let total = id.lock()?.quiet().paths(&mut paths);
+
+    let fitting = room_for::<Paths, Path>(call)?.min(total.into());
+    let paths = paths.get(..fitting).unwrap_or_default();
+    write_list(to, &Bytes::<Paths>::new(total.into()), paths)
 }
 
 fn services(call: &Call<'_>, id: &Id, to: u64) -> Result {
-    let list = List::collect::<Services>(call, id.lock()?.quiet().services())?;
-    require(list.total != 0, ENODATA)?;
-    list.write(to, &Bytes::<Services>::new(list.total))
+    let (mut guard, mut records) = (id.lock()?, KVec::new());
+    let quiet = guard.quiet();
+    let all = quiet.services();
+    let total = all.len().try_into()?;
+    for record in all.take(room_for::<Services, Service>(call)?) {
+        records.push(record, GFP_KERNEL_ACCOUNT)?;
+    }
+    drop(quiet);
+    drop(guard);
+
+    require(total != 0, ENODATA)?;
+    write_list(to, &Bytes::<Services>::new(total), &records)
 }
 
-/// The records that fit into a reply, and how many there are in all.
-struct List<T: Plain> {
-    records: KVec<Bytes<T>>,
-    total: u32,
+/// Returns how many `T` fit into the reply, behind a `Header`.
+fn room_for<Header, T>(call: &Call<'_>) -> Result<usize> {
+    let room = call.output_len.checked_sub(size_of::<Header>());
+    Ok(room.ok_or(ENOSPC)?.checked_div(size_of::<T>()).unwrap_or(0))
 }
 
-impl<T: Plain> List<T> {
-    fn collect<Header>(
-        call: &Call<'_>,
-        all: impl ExactSizeIterator<Item = Bytes<T>>,
-    ) -> Result<Self> {
-        let room = call.output_len.checked_sub(size_of::<Header>());
-        let fitting = room.ok_or(ENOSPC)?.checked_div(size_of::<T>()).unwrap_or(0);
-        let total = all.len().try_into()?;
-        let mut records = KVec::with_capacity(fitting.min(all.len()), GFP_KERNEL_ACCOUNT)?;
-        for record in all.take(fitting) {
-            records.push(record, GFP_KERNEL_ACCOUNT)?;
-        }
-        Ok(Self { records, total })
-    }
+fn write_list<H: Plain, T: Plain>(to: u64, header: &Bytes<H>, records: &[Bytes<T>]) -> Result {
+    header.write(user(to), size_of::<H>())?;
 
-    fn write<Header: Plain>(&self, to: u64, header: &Bytes<Header>) -> Result {
-        header.write(user(to), size_of::<Header>())?;
-        let mut to = user(to).wrapping_byte_add(size_of::<Header>());
-        for record in &self.records {
-            record.write(to, size_of::<T>())?;
-            to = to.wrapping_byte_add(size_of::<T>());
-        }
-        Ok(())
+    let mut to = user(to).wrapping_byte_add(size_of::<H>());
+    for record in records {
+        record.write(to, size_of::<T>())?;
+        to = to.wrapping_byte_add(size_of::<T>());
     }
+    Ok(())
 }
 
 pub(super) fn qp_attributes(call: &Call<'_>) -> Result {

@@ -2,7 +2,11 @@
 
 //! What a channel records about one id.
 
-use super::Ticket;
+use super::queue::{
+    Queued,
+    Slot,
+    Ticket, //
+};
 use crate::endpoint::Id;
 use kernel::{
     prelude::*,
@@ -51,6 +55,24 @@ pub(crate) struct Group {
     pub(crate) reported: u32,
 }
 
+/// A group and its member, in the memory that a ledger needs for them.
+pub(crate) struct Enrolment {
+    pub(super) member: u32,
+    pub(super) group: RBTreeNode<u32, Group>,
+    pub(super) index: RBTreeNode<u32, u32>,
+}
+
+impl Enrolment {
+    pub(crate) fn new(member: u32, group: Group) -> Result<Self> {
+        let key = group.number.get();
+        Ok(Self {
+            member,
+            group: RBTreeNode::new(key, group, GFP_KERNEL_ACCOUNT)?,
+            index: RBTreeNode::new(key, member, GFP_KERNEL_ACCOUNT)?,
+        })
+    }
+}
+
 /// How many events of an id are queued.
 #[derive(Default)]
 pub(super) struct Load {
@@ -76,7 +98,7 @@ impl Load {
         }
     }
 
-    pub(super) fn remove(&mut self, cause: &Cause) {
+    fn remove(&mut self, cause: &Cause) {
         if let Some(count) = self.counter(cause) {
             *count = count.saturating_sub(1);
         }
@@ -89,6 +111,8 @@ pub(crate) struct Member {
     pub(super) oldest: Option<Ticket>,
     pub(super) newest: Option<Ticket>,
     pub(super) load: Load,
+    /// The memory of the last event that was fetched, which serves the next.
+    pub(crate) spare: Option<Slot>,
     pub(super) groups: RBTree<u32, Group>,
     /// How many of the id's events were fetched. librdmacm waits until it has seen as many.
     pub(super) reported: u32,
@@ -99,6 +123,20 @@ pub(crate) struct Member {
 impl Member {
     pub(crate) fn id(&self) -> Arc<Id> {
         self.id.clone()
+    }
+
+    /// Notes that the oldest of its events has been fetched.
+    #[inline]
+    pub(super) fn note_fetched(&mut self, event: &Queued) {
+        self.oldest = event.next;
+        self.newest = event.next.and(self.newest);
+        self.load.remove(&event.cause);
+        self.reported = self.reported.wrapping_add(1);
+        if let Cause::Group(group) = event.cause {
+            if let Some(group) = self.groups.get_mut(&group) {
+                group.reported = group.reported.wrapping_add(1);
+            }
+        }
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -134,20 +172,27 @@ impl Vacancy {
             oldest: None,
             newest: None,
             load: Load::default(),
+            spare: None,
             groups: RBTree::new(),
             reported: 0,
             backlog: 0,
         };
-        Newcomer(self.0.into_node(number, member))
+        Newcomer {
+            number,
+            node: self.0.into_node(number, member),
+        }
     }
 }
 
 /// An id that is in no channel yet.
-pub(crate) struct Newcomer(pub(super) RBTreeNode<u32, Member>);
+pub(crate) struct Newcomer {
+    pub(super) number: u32,
+    pub(super) node: RBTreeNode<u32, Member>,
+}
 
 impl Newcomer {
     pub(crate) fn destroy(self) {
-        let (_, member) = self.0.to_key_value();
+        let (_, member) = self.node.to_key_value();
         member.id.destroy();
     }
 }

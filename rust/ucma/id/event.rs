@@ -4,7 +4,10 @@
 
 use crate::{
     bindings,
-    reply::Report,
+    reply::{
+        Notice,
+        Report, //
+    },
     uapi::Bytes, //
 };
 use core::ptr;
@@ -71,12 +74,31 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Puts the event as a program gets it, but for its subject, into a `report` of zeros.
-    pub fn describe(&self, report: &mut Bytes<Report>) {
+    /// Returns the event as a program gets it, but for its subject.
+    pub fn describe(&self) -> Result<Notice> {
+        let mut notice = Notice::new(self.raw.event, self.raw.status as u32);
+        if self.has_details() {
+            self.describe_details(notice.add_details()?);
+        }
+        Ok(notice)
+    }
+
+    fn has_details(&self) -> bool {
+        // SAFETY: rdma_cm zeroes an event before it fills it in, so either variant can be read.
+        let (terms, ece) = (unsafe { &self.raw.param.conn }, self.raw.ece);
+        let small = terms.private_data_len
+            | terms.srq
+            | terms.responder_resources
+            | terms.initiator_depth
+            | terms.flow_control
+            | terms.retry_count
+            | terms.rnr_retry_count;
+        self.datagram || small != 0 || terms.qp_num | ece.vendor_id | ece.attr_mod != 0
+    }
+
+    fn describe_details(&self, report: &mut Bytes<Report>) {
         // SAFETY: Only integers, arrays of them and structs without padding are set.
         let fields = unsafe { report.fields() };
-        fields.event = self.raw.event;
-        fields.status = self.raw.status as u32;
         fields.ece = self.raw.ece;
         if self.datagram {
             // SAFETY: All bytes of the union are initialised, and any value is valid.

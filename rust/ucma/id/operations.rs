@@ -192,10 +192,8 @@ impl<'a> Guard<'a> {
     /// Puts the attributes that take a QP to `state` into `reply`.
     pub fn qp_attributes(&mut self, state: QpState, reply: &mut Bytes<QpAttributes>) -> Result {
         let raw = self.attached()?;
-        let mut attributes = bindings::ib_qp_attr {
-            qp_state: state as u32,
-            ..Default::default()
-        };
+        let mut attributes: bindings::ib_qp_attr = pin_init::zeroed();
+        attributes.qp_state = state as u32;
         let mut mask = 0;
         // SAFETY: The id is live and has a device. Both results are valid for writes.
         to_result(unsafe { bindings::rdma_init_qp_attr(raw, &raw mut attributes, &raw mut mask) })?;

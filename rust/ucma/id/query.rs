@@ -80,8 +80,8 @@ impl<'a> Quiet<'a> {
 
     /// Returns the local and the remote address.
     fn ends(&self) -> [Address; 2] {
-        // SAFETY: The id is live and was zeroed when it was made. An `Address` is any bytes with
-        // the size, and here the alignment, of `struct sockaddr_storage`.
+        // SAFETY: The id is live and was zeroed when it was made. An `Address` is any bytes, and
+        // smaller than the `struct sockaddr_storage` that it is read from.
         unsafe {
             let ends = &raw const (*self.raw).route.addr;
             [&raw const (*ends).src_addr, &raw const (*ends).dst_addr]
@@ -192,21 +192,22 @@ impl<'a> Quiet<'a> {
         }
     }
 
-    /// Returns the paths in wire format.
-    pub fn paths(&self) -> impl ExactSizeIterator<Item = Bytes<Path>> + '_ {
-        self.records().map(|mut original| {
+    /// Puts the primary and the alternate path into `paths`, and returns how many the id has.
+    pub fn paths(&self, paths: &mut [Bytes<Path>; 2]) -> u8 {
+        let mut count = 0;
+        for (path, mut original) in paths.iter_mut().zip(self.records()) {
             let mut record = original;
-            let mut path = Bytes::<Path>::zeroed();
             // SAFETY: Both records are valid, and the conversion leaves one that is not OPA alone.
-            // `path_rec` has the size of a record on the wire. Only integers are set in `path`.
+            // Records start as zeros. Only integers are set in `path`.
             unsafe {
                 bindings::sa_convert_path_opa_to_ib(&raw mut record, &raw mut original);
                 let fields = path.fields();
                 fields.flags = PRIMARY_PATH;
-                bindings::ib_sa_pack_path(&raw mut record, fields.path_rec.as_mut_ptr().cast());
+                fields.path_rec = crate::path::pack(&record);
             }
-            path
-        })
+            count += 1;
+        }
+        count
     }
 
     /// Returns the service records that a look-up found.

@@ -3,7 +3,10 @@
 //! Allocations that fail on request.
 
 use crate::prelude::*;
-use std::{cell::Cell, slice};
+use std::{
+    cell::Cell,
+    ops::{Deref, DerefMut},
+};
 
 pub struct Flags;
 
@@ -18,16 +21,41 @@ pub fn fail_after(count: Option<u8>) {
 
 /// Tells whether the next allocation succeeds.
 pub fn attempt() -> Result {
+    crate::sync::might_sleep();
     let left = UNTIL_FAILURE.get();
     UNTIL_FAILURE.set(left.and_then(|left| left.checked_sub(1)));
     (left != Some(0)).then_some(()).ok_or(ENOMEM)
 }
 
+pub struct KBox<T>(Box<T>);
+
+impl<T: Zeroable> KBox<T> {
+    pub fn zeroed(_: Flags) -> Result<Self> {
+        // SAFETY: `T` is `Zeroable`.
+        attempt().map(|()| Self(Box::new(unsafe { std::mem::zeroed() })))
+    }
+}
+
+impl<T> Deref for KBox<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for KBox<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+#[derive(Default)]
 pub struct KVec<T>(Vec<T>);
 
 impl<T> KVec<T> {
-    pub fn with_capacity(capacity: usize, _: Flags) -> Result<Self> {
-        attempt().map(|()| Self(Vec::with_capacity(capacity)))
+    pub fn new() -> Self {
+        Self(Vec::new())
     }
 
     pub fn push(&mut self, value: T, _: Flags) -> Result {
@@ -35,11 +63,10 @@ impl<T> KVec<T> {
     }
 }
 
-impl<'a, T> IntoIterator for &'a KVec<T> {
-    type Item = &'a T;
-    type IntoIter = slice::Iter<'a, T>;
+impl<T> Deref for KVec<T> {
+    type Target = [T];
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.iter()
+    fn deref(&self) -> &[T] {
+        &self.0
     }
 }

@@ -14,6 +14,15 @@ impl<T> PinInit<T> for T {
     }
 }
 
+/// # Safety
+///
+/// Zeros are a valid value.
+pub unsafe trait Zeroable {}
+
+pub fn init_array_from_fn<T, const N: usize>(element: impl FnMut(usize) -> T) -> [T; N] {
+    std::array::from_fn(element)
+}
+
 #[macro_export]
 macro_rules! pin_init {
     (Self { $($fields:tt)* }) => {

@@ -11,7 +11,7 @@ pub mod rbtree;
 pub mod sync;
 pub mod uaccess;
 
-pub use macros::PinMarks;
+pub use {init::init_array_from_fn, macros::PinMarks};
 
 pub mod ffi {
     pub use core::ffi::{
@@ -29,12 +29,12 @@ pub mod bindings {
 
 pub mod prelude {
     pub use crate::{
-        alloc::{KVec, GFP_KERNEL_ACCOUNT},
+        alloc::{KBox, KVec, GFP_KERNEL_ACCOUNT},
         const_assert, const_assert as static_assert,
         error::{code::*, Error, Result},
         ffi::{c_int, c_ulong},
-        init::PinInit,
-        pin_init,
+        init::{PinInit, PinInit as Init, Zeroable},
+        pin_init, pin_init as init,
         uaccess::UserPtr,
         CStrExt,
     };

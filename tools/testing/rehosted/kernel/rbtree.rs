@@ -17,18 +17,16 @@ pub struct RBTreeNodeReservation<K, V>(PhantomData<(K, V)>);
 
 pub struct Found<'a, K, V>(OccupiedEntry<'a, K, V>);
 
-impl<K: Ord + Copy, V> RBTree<K, V> {
+impl<K, V> RBTree<K, V> {
     pub fn new() -> Self {
         Self::default()
     }
+}
 
+impl<K: Ord + Copy, V> RBTree<K, V> {
     /// The sources never mean to replace a node.
     pub fn insert(&mut self, RBTreeNode(key, value): RBTreeNode<K, V>) {
         assert!(self.0.insert(key, value).is_none(), "a key is used twice");
-    }
-
-    pub fn try_create_and_insert(&mut self, key: K, value: V, _: alloc::Flags) -> Result {
-        alloc::attempt().map(|()| self.insert(RBTreeNode(key, value)))
     }
 
     pub fn remove_node(&mut self, key: &K) -> Option<RBTreeNode<K, V>> {
@@ -75,6 +73,10 @@ impl<K: Ord, V> Found<'_, K, V> {
 }
 
 impl<K, V> RBTreeNode<K, V> {
+    pub fn new(key: K, value: V, _: alloc::Flags) -> Result<Self> {
+        alloc::attempt().map(|()| Self(key, value))
+    }
+
     pub fn to_key_value(self) -> (K, V) {
         (self.0, self.1)
     }

@@ -14,6 +14,7 @@ use std::{
 thread_local! {
     static REFERENCES: Cell<usize> = const { Cell::new(0) };
     static LOCKS: Cell<usize> = const { Cell::new(0) };
+    static SPINLOCKS: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Returns how many references all [`Arc`]s have together.
@@ -21,7 +22,11 @@ pub fn references() -> usize {
     REFERENCES.get()
 }
 
-/// Returns how many [`Mutex`]es are locked.
+pub(crate) fn might_sleep() {
+    assert_eq!(SPINLOCKS.get(), 0, "a sleep under a spinlock");
+}
+
+/// Returns how many locks are held.
 pub fn locks_held() -> usize {
     LOCKS.get()
 }
@@ -123,19 +128,28 @@ impl<T> From<ArcBorrow<'_, T>> for Arc<T> {
     }
 }
 
-pub struct Mutex<T>(sync::Mutex<T>);
+pub struct Lock<T, const SPINS: bool>(sync::Mutex<T>);
 
-pub struct MutexGuard<'a, T>(sync::MutexGuard<'a, T>);
+pub struct Guard<'a, T, const SPINS: bool>(sync::MutexGuard<'a, T>);
 
-impl<T> Mutex<T> {
+pub type Mutex<T> = Lock<T, false>;
+pub type MutexGuard<'a, T> = Guard<'a, T, false>;
+pub type SpinLock<T> = Lock<T, true>;
+pub type SpinLockGuard<'a, T> = Guard<'a, T, true>;
+
+impl<T, const SPINS: bool> Lock<T, SPINS> {
     pub fn new(value: T) -> Self {
         Self(value.into())
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, T> {
+    pub fn lock(&self) -> Guard<'_, T, SPINS> {
+        match SPINS {
+            true => SPINLOCKS.set(SPINLOCKS.get() + 1),
+            false => might_sleep(),
+        }
         let guard = self.0.try_lock().expect("a deadlock");
         LOCKS.set(locks_held() + 1);
-        MutexGuard(guard)
+        Guard(guard)
     }
 }
 
@@ -147,19 +161,27 @@ macro_rules! new_mutex {
 }
 
 #[macro_export]
+macro_rules! new_spinlock {
+    ($value:expr, $name:literal) => {
+        $crate::sync::SpinLock::new($value)
+    };
+}
+
+#[macro_export]
 macro_rules! static_lock_class {
     () => {
         c""
     };
 }
 
-impl<T> Drop for MutexGuard<'_, T> {
+impl<T, const SPINS: bool> Drop for Guard<'_, T, SPINS> {
     fn drop(&mut self) {
         LOCKS.set(locks_held() - 1);
+        SPINLOCKS.set(SPINLOCKS.get() - usize::from(SPINS));
     }
 }
 
-impl<T> Deref for MutexGuard<'_, T> {
+impl<T, const SPINS: bool> Deref for Guard<'_, T, SPINS> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -167,7 +189,7 @@ impl<T> Deref for MutexGuard<'_, T> {
     }
 }
 
-impl<T> DerefMut for MutexGuard<'_, T> {
+impl<T, const SPINS: bool> DerefMut for Guard<'_, T, SPINS> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.0
     }
@@ -187,7 +209,7 @@ pub mod poll {
         pub fn notify_all(&self) {}
 
         /// A signal always comes, since no other thread could end the wait.
-        pub fn wait_interruptible<T>(&self, _: &mut MutexGuard<'_, T>) -> bool {
+        pub fn wait_interruptible<T>(&self, _: &mut SpinLockGuard<'_, T>) -> bool {
             true
         }
     }
