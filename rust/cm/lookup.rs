@@ -70,6 +70,7 @@ pub(crate) fn connection_keys(guid: u64, id: u32, qpn: u32) -> Keys {
 }
 
 /// Says where `message`, which was parsed from `mad`, belongs. `sender` digests its source address.
+#[inline]
 pub fn recipient(message: &Message, mad: &Mad, sender: u64) -> Recipient {
     match message {
         Message::Req(req) => Recipient::Key(Key::Connection(req.local_id, req.guid)),

@@ -217,6 +217,7 @@ impl Machine {
     }
 
     /// Returns the message that awaits a reply, if it is due, for the driver to send.
+    #[inline]
     pub fn take_turn(&mut self, now: Millis) -> Option<(&Mad, Attempt)> {
         match &mut self.wait {
             Wait::Reply(schedule) => Some((&self.latest, schedule.send(now)?)),
@@ -324,6 +325,7 @@ impl Machine {
     }
 
     /// Sends a message that awaits a reply in `state`.
+    #[inline]
     fn ask(&mut self, now: Millis, state: State, message: &Message, payload: Payload<'_>) {
         // A peer may forget a SIDR_REQ with its answer, and take an early resend for a new request.
         let pacing = match state {

@@ -167,10 +167,12 @@ impl<'a> Payload<'a> {
 }
 
 impl Kind {
+    #[inline]
     fn private_start(self) -> usize {
         MAD_SIZE - self.private_size()
     }
 
+    #[inline]
     fn info_range(self) -> core::ops::Range<usize> {
         match self {
             Self::Rej | Self::SidrRep => self.private_start() - INFO_SIZE..self.private_start(),
@@ -229,6 +231,7 @@ impl Mad {
     }
 
     /// Returns the fields, if the type is a known one.
+    #[inline]
     pub fn parse(&self) -> Option<Message> {
         Message::read(self.kind()?, &self.0)
     }

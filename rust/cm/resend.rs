@@ -140,6 +140,7 @@ impl Schedule {
         self.give_up_at = self.give_up_at.min(time);
     }
 
+    #[inline]
     pub(crate) fn wake_at(&self) -> Millis {
         match self.phase {
             Phase::Due(_) => self.give_up_at,

@@ -55,6 +55,7 @@ pub enum Address {
 
 impl Address {
     /// The address of a family that is all zeros.
+    #[inline]
     pub fn unspecified(family: Family) -> Self {
         match family {
             Family::Ipv4 => Self::Ip((Ipv4Addr::UNSPECIFIED, 0).into()),
@@ -88,6 +89,7 @@ impl Address {
         }))
     }
 
+    #[inline]
     pub(crate) fn from_storage(storage: &Storage) -> Option<Self> {
         // SAFETY: The storage is large enough for any family.
         unsafe { Self::read(core::ptr::from_ref(storage).cast()) }
@@ -98,6 +100,7 @@ impl Address {
     /// # Safety
     ///
     /// `storage` must be writable.
+    #[inline]
     pub(crate) unsafe fn store(self, storage: *mut Storage) {
         const LEN: usize = size_of::<bindings::sockaddr_ib>();
         let address = self.to_storage();
@@ -138,6 +141,7 @@ impl Address {
     }
 
     /// The port, or zero if none is named.
+    #[inline]
     pub fn port(&self) -> u16 {
         match self {
             Self::Ip(address) => address.port(),
@@ -146,6 +150,7 @@ impl Address {
     }
 
     /// The GID, in the form that RoCE gives to an IP address.
+    #[inline]
     pub fn gid(&self) -> Gid {
         match self {
             Self::Ip(address) => address.ip().into(),
@@ -164,6 +169,7 @@ impl Address {
 
     /// The interface of an IPv6 address that has a meaning only on one link; zero if it is
     /// missing.
+    #[inline]
     pub fn link_scope(&self) -> Option<u32> {
         let Self::Ip(SocketAddr::V6(address)) = self else {
             return None;
@@ -181,6 +187,7 @@ impl Address {
     }
 
     /// Whether the address names no particular device: it is unspecified, or a loopback address.
+    #[inline]
     pub fn is_wildcard(&self) -> bool {
         let host = match self {
             Self::Ip(address) => address.ip(),

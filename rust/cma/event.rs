@@ -116,6 +116,7 @@ unsafe impl Send for GroupContext {}
 
 impl GroupContext {
     /// Wraps the pointer that a consumer joined a group with.
+    #[inline]
     pub fn new(context: *mut c_void) -> Self {
         Self(context)
     }
@@ -133,6 +134,7 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// An event without details.
+    #[inline]
     pub fn new(kind: EventKind) -> Self {
         let mut raw: bindings::rdma_cm_event = pin_init::zeroed();
         raw.event = kind as u32;
@@ -148,6 +150,7 @@ impl<'a> Event<'a> {
     }
 
     /// An event that reports how something came out.
+    #[inline]
     pub fn with_result(kind: EventKind, result: Result) -> Self {
         Self::new(kind).with_status(result.map_or_else(Error::to_errno, |()| 0))
     }
@@ -159,6 +162,7 @@ impl<'a> Event<'a> {
     }
 
     /// Adds the peer's proposal.
+    #[inline]
     pub fn with_param(mut self, param: &ConnParam<'a>, ece: Ece) -> Self {
         self.raw.ece = ece;
         self.raw.param.conn.responder_resources = param.responder_resources;
@@ -172,6 +176,7 @@ impl<'a> Event<'a> {
     }
 
     /// Adds the peer's private data, which connections and datagrams keep in the same place.
+    #[inline]
     pub fn with_private_data(mut self, data: &'a [u8]) -> Self {
         if let Ok((data, len)) = raw_bytes(data) {
             self.raw.param.conn.private_data = data;

@@ -153,6 +153,7 @@ impl Id {
 
     /// Sends a REQ. `data_paths` are the inbound and the outbound path, if they are not the
     /// target's.
+    #[inline]
     pub fn connect(
         &self,
         mut target: Target<'_>,
@@ -191,6 +192,7 @@ impl Id {
     }
 
     /// Sends a REP.
+    #[inline]
     pub fn accept(&self, offer: &Offer<'_>) -> Result {
         let (private_data, private_data_len) = raw_bytes(offer.param.private_data)?;
         let mut reply = bindings::ib_cm_rep_param {
@@ -211,6 +213,7 @@ impl Id {
     }
 
     /// Sends an RTU.
+    #[inline]
     pub fn confirm(&self) -> Result {
         // SAFETY: The identifier is alive.
         to_result(unsafe { bindings::ib_send_cm_rtu(self.as_raw(), ptr::null(), 0) })
@@ -223,6 +226,7 @@ impl Id {
     }
 
     /// Has a repeat of the peer's last message answered with an MRA, which asks for patience.
+    #[inline]
     pub fn ask_for_patience(&self) {
         // SAFETY: The identifier is alive. The call fails only if the answer has been sent.
         unsafe { bindings::ib_prepare_cm_mra(self.as_raw()) };
@@ -284,6 +288,7 @@ impl Id {
     }
 
     /// Adds the attributes that move the connection's queue pair to the target of `update`.
+    #[inline]
     pub fn complete<'a>(&'a self, update: &mut QpUpdate<'a>) -> Result {
         // SAFETY: The identifier is alive, and holds the source GIDs that it lends.
         unsafe {

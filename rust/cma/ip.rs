@@ -19,6 +19,7 @@ use net::{
 use crate::bindings;
 
 /// Whether a packet from `local` to `peer` may leave through `device`.
+#[inline]
 pub fn routes_through(namespace: &Namespace, device: &Device, local: IpAddr, peer: IpAddr) -> bool {
     match (local, peer) {
         (IpAddr::V4(local), IpAddr::V4(peer)) => routes_ipv4(namespace, device, local, peer),
@@ -72,6 +73,7 @@ fn routes_ipv6(
 ///
 /// A VLAN's own mapping counts unless the hardware beneath it has traffic classes. A device on
 /// top of others, such as a bond, uses the mapping of the first of them.
+#[inline]
 pub fn priority(device: &Device, tos: u8) -> u8 {
     // SAFETY: The function has no requirements.
     let priority = unsafe { bindings::rt_tos2priority(tos) }.into();

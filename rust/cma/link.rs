@@ -104,6 +104,7 @@ impl Link {
     }
 
     /// The network device of [`Self::interface`].
+    #[inline]
     pub fn device(&self, namespace: &Namespace) -> Result<ARef<net::Device>> {
         net::Device::by_index(namespace, self.interface()).ok_or(ENODEV)
     }
@@ -158,6 +159,7 @@ impl Link {
     }
 
     /// Sets the GID in the peer's link-layer address.
+    #[inline]
     pub fn set_destination_gid(&mut self, gid: Gid) {
         self.0.dst_dev_addr = self.encode(gid);
     }

@@ -61,6 +61,7 @@ impl NodeFilter {
 }
 
 /// Whether the programs of a namespace may use the device.
+#[inline]
 pub fn is_visible(device: &Device, namespace: &Namespace) -> bool {
     // SAFETY: Both are alive.
     unsafe { bindings::rdma_dev_access_netns(device.as_raw(), namespace.as_raw()) }
@@ -82,6 +83,7 @@ pub fn supports(port: Port<'_>, kind: GidType) -> bool {
 }
 
 /// Looks for a GID on a port. With a `device`, only among the GIDs of that network device.
+#[inline]
 pub fn find_gid(
     port: Port<'_>,
     gid: Gid,
@@ -101,6 +103,7 @@ pub fn find_gid(
 }
 
 /// The network device that an entry of the GID table belongs to.
+#[inline]
 pub fn device_of_gid(entry: &GidEntry) -> Result<ARef<net::Device>> {
     let _rcu = rcu::read_lock();
     // SAFETY: The entry is alive, and the read-side section is open.
@@ -131,12 +134,14 @@ pub fn ipoib_device(
 }
 
 /// The largest path MTU whose RoCE packets fit through a network device.
+#[inline]
 pub fn roce_mtu(device: &net::Device) -> Option<Mtu> {
     // SAFETY: The function has no requirements.
     Mtu::from_raw(unsafe { bindings::iboe_get_mtu(device.mtu().try_into().unwrap_or(c_int::MAX)) })
 }
 
 /// Turns any path into a RoCE path to a known next hop.
+#[inline]
 pub fn to_roce_path(mut path: PathRec, kind: GidType, next_hop: [u8; 6]) -> PathRec {
     // SAFETY: The pointer is to a local variable, whose union is initialised throughout.
     unsafe { (*path.as_raw_mut()).rec_type = PathType::from(kind) as u32 };

@@ -250,6 +250,7 @@ impl<T: Receiver> Drop for Agent<T> {
 struct SendBuffer(*mut bindings::ib_mad_send_buf);
 
 impl Drop for SendBuffer {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: By the invariants both are ours. The buffer goes last, because it keeps the
         // agent, and so the handle's PD, alive.

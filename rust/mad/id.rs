@@ -56,6 +56,7 @@ impl Handler {
     /// # Safety
     ///
     /// The arguments must meet the type's invariants.
+    #[inline]
     pub unsafe fn new(function: bindings::ib_cm_handler, context: *mut c_void) -> Self {
         Self { function, context }
     }
@@ -95,6 +96,7 @@ macro_rules! set {
 
 impl PublicId {
     /// Creates an idle id.
+    #[inline]
     pub fn new(device: DeviceKey, local_id: u32, handler: Handler) -> Self {
         // INVARIANT: The handler comes from a `Handler`.
         Self(Opaque::new(bindings::ib_cm_id {

@@ -110,6 +110,7 @@ impl Outbox {
     ///
     /// `address` must be a copy of a live [`rdma::AhAttr`]. `pd` must be the same in each call, and
     /// outlive both the handle and the call of [`Self::leave`].
+    #[inline]
     pub(crate) unsafe fn enter(
         &self,
         pd: *mut bindings::ib_pd,
@@ -138,6 +139,7 @@ impl Outbox {
     }
 
     /// Notes that a message has been sent, or never will be.
+    #[inline]
     pub(crate) fn leave(&self) {
         let mut state = self.state.lock();
         state.queued = state.queued.saturating_sub(1);

@@ -99,6 +99,7 @@ impl<'a> Connect<'a> {
 /// # Safety
 ///
 /// The private data in `param` must be null, or valid and unchanging while `param` is borrowed.
+#[inline]
 pub unsafe fn rep(param: &bindings::ib_cm_rep_param) -> (Rep, Payload<'_>) {
     let mut rep = Rep {
         qpn: param.qp_num,

@@ -47,6 +47,7 @@ impl Received {
     /// # Safety
     ///
     /// `message` must be what the MAD layer gave to a receive handler, and be adopted only once.
+    #[inline]
     pub(crate) unsafe fn adopt(message: *mut bindings::ib_mad_recv_wc) -> Option<Self> {
         // INVARIANT: The caller vouches for it.
         NonNull::new(message).map(Self)
@@ -98,6 +99,7 @@ impl Received {
     }
 
     /// Returns the addresses in the headers.
+    #[inline]
     pub fn sender(&self) -> Sender {
         let completion = self.completion();
         let network = self
@@ -157,6 +159,7 @@ impl Received {
 }
 
 impl Drop for Received {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: By the invariants it is ours to free.
         unsafe { bindings::ib_free_recv_mad(self.0.as_ptr()) };

@@ -129,6 +129,7 @@ impl Device {
     }
 
     /// Looks a device up by its index.
+    #[inline]
     pub fn by_index(namespace: &Namespace, index: c_int) -> Option<ARef<Self>> {
         // SAFETY: The namespace is alive, and the lookup returns null or a reference.
         unsafe { Self::from_held(bindings::dev_get_by_index(namespace.as_raw(), index)) }
@@ -192,12 +193,14 @@ impl Device {
     }
 
     /// Whether this is an 802.1Q device on top of another.
+    #[inline]
     pub fn is_vlan(&self) -> bool {
         // SAFETY: The device is alive.
         unsafe { bindings::is_vlan_dev(self.as_raw()) }
     }
 
     /// The device beneath all layers of VLANs, if this is a VLAN device.
+    #[inline]
     pub fn vlan_parent(&self) -> Option<ARef<Self>> {
         self.is_vlan().then(|| {
             // SAFETY: This is a VLAN device, which holds its parent until it is freed.
@@ -219,6 +222,7 @@ impl Device {
     }
 
     /// The namespace that the device is in, unless it is being dismantled.
+    #[inline]
     pub fn namespace(&self) -> Option<ARef<Namespace>> {
         let _rcu = rcu::read_lock();
         // SAFETY: A namespace is freed a grace period after its last device has left it.

@@ -33,11 +33,13 @@ unsafe impl Sync for Namespace {}
 
 // SAFETY: A namespace lives until its count, which `get_net` raises, drops to zero.
 unsafe impl AlwaysRefCounted for Namespace {
+    #[inline]
     fn inc_ref(&self) {
         // SAFETY: By the type invariant the count is not zero.
         unsafe { bindings::get_net(self.as_raw()) };
     }
 
+    #[inline]
     unsafe fn dec_ref(namespace: NonNull<Self>) {
         // SAFETY: The caller gives up a reference that it owns.
         unsafe { bindings::put_net(namespace.cast().as_ptr()) };
@@ -79,6 +81,7 @@ impl Namespace {
     }
 
     /// The namespace of the calling task, unless that task has left it in order to exit.
+    #[inline]
     pub fn current() -> Option<ARef<Self>> {
         // SAFETY: Only a task itself changes its `nsproxy`, which holds its namespace.
         unsafe {
@@ -94,6 +97,7 @@ impl Namespace {
     }
 
     /// The ports to choose from when a program names none: `net.ipv4.ip_local_port_range`.
+    #[inline]
     pub fn local_ports(&self) -> RangeInclusive<u16> {
         let (mut low, mut high) = (0, 0);
         // SAFETY: The namespace is alive, and both results point to local variables.

@@ -49,6 +49,7 @@ impl AhAttr {
     /// Derives the attributes from a path, and may sleep to check a RoCE route.
     ///
     /// A RoCE path needs `source`. For others it is looked up when the path has a global route.
+    #[inline]
     pub fn from_path(
         port: Port<'_>,
         path: &mut PathRec,

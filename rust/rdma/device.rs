@@ -45,11 +45,13 @@ unsafe impl Sync for Device {}
 
 // SAFETY: The embedded `struct device` counts the references to the whole `ib_device`.
 unsafe impl AlwaysRefCounted for Device {
+    #[inline]
     fn inc_ref(&self) {
         // SAFETY: `self` shows that the count is not zero.
         unsafe { bindings::get_device(Self::base(self.as_raw())) };
     }
 
+    #[inline]
     unsafe fn dec_ref(this: NonNull<Self>) {
         // SAFETY: The caller gives up a reference that it owns.
         unsafe { bindings::put_device(Self::base(this.as_ptr().cast())) };
@@ -131,6 +133,7 @@ impl Device {
         unsafe { (*self.as_raw()).ops.driver_id == bindings::rdma_driver_id_RDMA_DRIVER_RXE }
     }
 
+    #[inline]
     fn port_numbers(&self) -> core::ops::RangeInclusive<u32> {
         // SAFETY: By the invariants the device is valid.
         unsafe { bindings::rdma_start_port(self.as_raw())..=bindings::rdma_end_port(self.as_raw()) }
@@ -148,6 +151,7 @@ impl Device {
     }
 
     /// Returns every port, in the order of their numbers.
+    #[inline]
     pub fn ports(&self) -> impl Iterator<Item = Port<'_>> {
         // INVARIANT: The numbers are those of the device.
         self.port_numbers().map(|number| Port {
@@ -254,6 +258,7 @@ impl<'a> Port<'a> {
     }
 
     /// Returns the P_Key in a slot of the port's table.
+    #[inline]
     pub fn pkey(self, index: u16) -> Result<u16> {
         let mut pkey = 0;
         // SAFETY: The device is valid, `pkey` is writable, and the callee checks the index.
@@ -264,6 +269,7 @@ impl<'a> Port<'a> {
     }
 
     /// Returns the slot that holds a P_Key, preferring full membership.
+    #[inline]
     pub fn find_pkey(self, pkey: u16) -> Result<u16> {
         let mut index = 0;
         // SAFETY: The device is valid, and `index` is writable.

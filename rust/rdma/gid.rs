@@ -152,6 +152,7 @@ impl GidEntry {
     /// # Safety
     ///
     /// `entry` must be null, an error pointer or a reference that the caller owns.
+    #[inline]
     pub unsafe fn adopt(entry: *const bindings::ib_gid_attr) -> Result<ARef<Self>> {
         let entry = NonNull::new(from_err_ptr(entry.cast_mut())?).ok_or(ENOENT)?;
         // SAFETY: `Self` is transparent, and the caller gives up its reference.

@@ -20,6 +20,7 @@ pub enum PortSpace {
 
 impl PortSpace {
     /// Converts an `enum rdma_ucm_port_space`.
+    #[inline]
     pub fn from_raw(space: u32) -> Option<Self> {
         [Self::Tcp, Self::Udp, Self::Ib, Self::Ipoib]
             .into_iter()
@@ -32,6 +33,7 @@ impl PortSpace {
     }
 
     /// Splits a service ID into its port space and port.
+    #[inline]
     pub fn of_service(service_id: u64) -> Option<(Self, u16)> {
         let space = Self::from_raw(((service_id >> u16::BITS) as u16).into())?;
         Some((space, service_id as u16))

@@ -7,6 +7,7 @@ use crate::{
     endpoint::Id,
     ledger::{
         Departure,
+        Desk,
         Ledger,
         Slot, //
     }, //
@@ -77,20 +78,19 @@ impl Channel {
     pub(crate) fn announce(
         &self,
         number: u32,
-        post: impl FnOnce(&mut Ledger, Slot) -> Result,
+        post: impl FnOnce(Desk<'_>, Slot) -> Result,
     ) -> Result {
-        let mut ledger = self.ledger();
-        let slot = match ledger.member(number).and_then(|member| member.spare.take()) {
-            Some(spare) => spare,
-            None => {
-                drop(ledger);
-                let slot = Slot::new(GFP_KERNEL_ACCOUNT)?;
-                ledger = self.ledger();
-                slot
+        let mut fresh = None;
+        loop {
+            let mut ledger = self.ledger();
+            let mut desk = ledger.desk(number).ok_or(ENOENT)?;
+            if let Some(slot) = fresh.or_else(|| desk.spare()) {
+                post(desk, slot)?;
+                break;
             }
-        };
-        post(&mut ledger, slot)?;
-        drop(ledger);
+            drop(ledger);
+            fresh = Some(Slot::new(GFP_KERNEL_ACCOUNT)?);
+        }
         self.arrivals.notify_all();
         Ok(())
     }

@@ -66,9 +66,8 @@ impl Endpoint {
         let home = self.home.lock();
         let home = home.as_ref().filter(|home| home.tag != 0).ok_or(EINVAL)?;
         (notice.number, notice.tag) = (self.number(), home.tag);
-        home.channel.announce(self.number(), |ledger, slot| {
-            ledger.post(slot, self.number(), notice, cause)
-        })
+        home.channel
+            .announce(self.number(), |desk, slot| desk.post(slot, notice, cause))
     }
 
     /// Moves the id with its groups and queued events. Returns how many events it has reported.
@@ -106,10 +105,8 @@ impl id::Handler for Endpoint {
         (notice.number, notice.tag) = (number.get(), *tag);
         let vacancy = Vacancy::new()?;
         let candidate = request.prepare(Self::new(number, None))?;
-        channel.announce(self.number(), |ledger, slot| {
-            ledger.post_request(slot, self.number(), notice, || {
-                vacancy.fill(candidate.adopt())
-            })
+        channel.announce(self.number(), |desk, slot| {
+            desk.post_request(slot, notice, || vacancy.fill(candidate.adopt()))
         })
     }
 }

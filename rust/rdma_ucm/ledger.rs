@@ -29,8 +29,9 @@ use queue::{
 };
 use ucma::reply::Notice;
 
+/// It has as many trees as let a channel fit in 2 KiB.
 #[derive(Default)]
-struct Members(Forest<u32, Member, 64>);
+struct Members(Forest<u32, Member, 192>);
 
 impl Members {
     #[inline]
@@ -62,6 +63,48 @@ impl Departure {
     }
 }
 
+/// A member and the queue that its events go to.
+pub(crate) struct Desk<'a> {
+    member: &'a mut Member,
+    queue: &'a mut Queue,
+}
+
+impl Desk<'_> {
+    /// Takes the memory that the member has left from an earlier event.
+    pub(crate) fn spare(&mut self) -> Option<Slot> {
+        self.member.spare.take()
+    }
+
+    #[inline]
+    pub(crate) fn post(self, slot: Slot, mut notice: Notice, cause: Cause) -> Result {
+        if !self.member.has_room_for(&cause) {
+            return Err(ENOBUFS);
+        }
+        if let Cause::Group(group) = cause {
+            let tag = self.member.groups.get(&group).ok_or(ENOENT)?.tag;
+            (notice.number, notice.tag) = (group, tag);
+        }
+        self.queue.append(slot, self.member, notice, cause);
+        Ok(())
+    }
+
+    /// Queues a request to a listener. Nothing fails once `adopt` has taken the new id.
+    pub(crate) fn post_request(
+        self,
+        slot: Slot,
+        notice: Notice,
+        adopt: impl FnOnce() -> Newcomer,
+    ) -> Result {
+        if !self.member.has_room_for_request() {
+            // No reject is sent for this error, so the peer asks again.
+            return Err(ENOMEM);
+        }
+        self.queue
+            .append(slot, self.member, notice, Cause::Request(adopt()));
+        Ok(())
+    }
+}
+
 /// A ledger must not be dropped while it has members.
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -89,42 +132,13 @@ impl Ledger {
         !self.queue.is_empty()
     }
 
-    /// Queues an event of the member `number`.
+    /// Returns the means to queue an event of the member `number`.
     #[inline]
-    pub(crate) fn post(
-        &mut self,
-        slot: Slot,
-        number: u32,
-        mut notice: Notice,
-        cause: Cause,
-    ) -> Result {
-        let member = self.members.get_mut(number).ok_or(ENOENT)?;
-        if !member.has_room_for(&cause) {
-            return Err(ENOBUFS);
-        }
-        if let Cause::Group(group) = cause {
-            (notice.number, notice.tag) = (group, member.groups.get(&group).ok_or(ENOENT)?.tag);
-        }
-        self.queue.append(slot, member, notice, cause);
-        Ok(())
-    }
-
-    /// Queues a request to `listener`. Nothing fails once `adopt` has taken the new id.
-    pub(crate) fn post_request(
-        &mut self,
-        slot: Slot,
-        listener: u32,
-        notice: Notice,
-        adopt: impl FnOnce() -> Newcomer,
-    ) -> Result {
-        let member = self.members.get_mut(listener).ok_or(ECONNABORTED)?;
-        if !member.has_room_for_request() {
-            // No reject is sent for this error, so the peer asks again.
-            return Err(ENOMEM);
-        }
-        self.queue
-            .append(slot, member, notice, Cause::Request(adopt()));
-        Ok(())
+    pub(crate) fn desk(&mut self, number: u32) -> Option<Desk<'_>> {
+        Some(Desk {
+            member: self.members.get_mut(number)?,
+            queue: &mut self.queue,
+        })
     }
 
     /// Returns the oldest event.

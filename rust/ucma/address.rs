@@ -46,17 +46,20 @@ impl Address {
     }
 
     /// Tells whether the family is one that RDMA uses, and `size` the size of its addresses.
+    #[inline]
     pub fn has_size(&self, size: u16) -> bool {
         size != 0 && size == self.size()
     }
 
     /// Returns the size of the family's addresses, or zero if RDMA does not use the family.
+    #[inline]
     pub fn size(&self) -> u16 {
         // SAFETY: The function reads only the family. It returns the size of a small struct.
         unsafe { bindings::rdma_addr_size(self.as_raw()) as u16 }
     }
 
     /// Returns the bytes that belong to the address.
+    #[inline]
     pub(crate) fn as_bytes(&self) -> &[u8] {
         self.0.get(..self.size().into()).unwrap_or_default()
     }

@@ -45,6 +45,7 @@ pub struct Notice {
 }
 
 impl Notice {
+    #[inline]
     pub(crate) fn new(event: u32, status: u32) -> Self {
         Self {
             event,
@@ -86,6 +87,7 @@ impl Notice {
 
 impl Bytes<Paths> {
     /// Makes the header for an id that has `count` paths.
+    #[inline]
     pub fn new(count: u32) -> Self {
         let mut header = Self::zeroed();
         // SAFETY: Only an integer is set.
@@ -96,6 +98,7 @@ impl Bytes<Paths> {
 
 impl Bytes<Services> {
     /// Makes the header for an id that has `count` service records.
+    #[inline]
     pub fn new(count: u32) -> Self {
         let mut header = Self::zeroed();
         // SAFETY: Only an integer is set.

@@ -46,6 +46,7 @@ unsafe fn buffers<'a>(
 }
 
 /// Returns the bytes of `list`, which are laid out as a ring's entry wants them.
+#[inline]
 fn as_span(list: &[bindings::ib_sge]) -> Span<'_> {
     static_assert!(size_of::<bindings::ib_sge>() == size_of::<bindings::rxe_sge>());
     // SAFETY: The slice is borrowed, and its elements have no padding.

@@ -249,6 +249,7 @@ impl Envelope {
     }
 
     /// Returns what a datagram's receive buffer starts with: its IP header, at the end of 40 bytes.
+    #[inline]
     pub fn global_route_header(&self, len: usize) -> [u8; IPV6_LEN] {
         let mut out = [0; IPV6_LEN];
         // Each arm has its own copy of `encode`, in which all positions are constants.

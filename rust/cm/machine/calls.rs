@@ -46,6 +46,7 @@ const MAX_RETRIES: u8 = 15;
 const LOW_24: u32 = 0xff_ffff;
 
 impl Machine {
+    #[inline]
     fn require(&self, states: &[State], kind: Kind, payload: Payload<'_>) -> Result<(), Invalid> {
         let allowed = !self.closed && states.contains(&self.state) && payload.fits(kind);
         allowed.then_some(()).ok_or(Invalid)
@@ -123,6 +124,7 @@ impl Machine {
     }
 
     /// Answers the REQ with `rep`, after filling in the IDs, the GUID and the ACK delay.
+    #[inline]
     pub fn accept(
         &mut self,
         now: Millis,
@@ -152,6 +154,7 @@ impl Machine {
     }
 
     /// Answers the REP with an RTU.
+    #[inline]
     pub fn confirm(&mut self, private: &[u8]) -> Result<(), Invalid> {
         let payload = Payload::private(private);
         self.require(

@@ -50,6 +50,7 @@ const SERVICE_TIMEOUT: u8 = 24;
 
 impl Machine {
     /// Makes a new machine the passive end for `req`.
+    #[inline]
     pub fn take_req(&mut self, local: Local, transaction: u64, req: &Req) {
         self.take_request(ReqReceived, transaction, req.local_id, req.service_id);
         self.local = local;
@@ -120,6 +121,7 @@ impl Machine {
     }
 
     /// Handles a message that [`recipient`](crate::lookup::recipient) has led here.
+    #[inline]
     pub fn receive(&mut self, now: Millis, transaction: u64, message: &Message) -> Verdict {
         match message {
             Message::Req(_) => self.on_repeated_req(),

@@ -199,6 +199,7 @@ impl Req {
 
 impl Rep {
     /// Returns the vendor whose ECE options the modifier holds.
+    #[inline]
     pub fn vendor_id(&self) -> u32 {
         let (high, middle, low) = (
             self.vendor_id_high,
@@ -209,6 +210,7 @@ impl Rep {
     }
 
     /// Sets the vendor whose ECE options the modifier holds.
+    #[inline]
     pub fn set_vendor_id(&mut self, id: u32) {
         [
             _,
@@ -236,6 +238,7 @@ impl SidrRep {
     pub const NO_QP: u8 = 3;
 
     /// Sets the vendor whose ECE options the modifier holds.
+    #[inline]
     pub fn set_vendor_id(&mut self, id: u32) {
         (self.vendor_id_high, self.vendor_id_low) = ((id >> 8) as u16, id as u8);
     }

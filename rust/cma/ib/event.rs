@@ -56,6 +56,7 @@ impl<'a> Event<'a> {
     /// # Safety
     ///
     /// `event` must be as the connection manager passes it to a handler.
+    #[inline]
     pub(super) unsafe fn from_raw(event: &'a bindings::ib_cm_event) -> Option<Self> {
         Some(match event.event {
             bindings::ib_cm_event_type_IB_CM_REQ_ERROR

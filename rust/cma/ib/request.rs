@@ -74,6 +74,7 @@ impl<'a> Request<'a> {
     /// # Safety
     ///
     /// `event` must report a REQ that arrived at `device`.
+    #[inline]
     unsafe fn from_req(device: &'a Device, event: &'a bindings::ib_cm_event) -> Option<Self> {
         // SAFETY: A REQ comes with this member of the union, valid pointers in it, and this much
         // private data.

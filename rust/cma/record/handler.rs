@@ -84,6 +84,7 @@ impl<'a> Consumer<'a> {
     /// # Safety
     ///
     /// `raw` must be a new record that is zero but for its locks and its resource entry.
+    #[inline]
     pub(super) unsafe fn install(self, raw: *mut bindings::rdma_id_private) {
         // SAFETY: Nothing else uses the new record. A parent's entry is borrowed under its lock.
         unsafe {

@@ -71,6 +71,7 @@ impl<'a> QpUpdate<'a> {
     }
 
     /// The state that it moves to.
+    #[inline]
     pub fn target(&self) -> Option<QpState> {
         self.attr.state()
     }

@@ -30,7 +30,8 @@ use rdma::Gid;
 
 use super::{
     destroy::Hold,
-    Id, //
+    Id,
+    Inner, //
 };
 use crate::{
     manager::Conflict,
@@ -59,7 +60,8 @@ impl Id {
         message: &Message,
         sender: u64,
     ) -> Result<(), Conflict> {
-        let claimed = self.step(|inner, _| {
+        // Nothing is sent or timed until the consumer answers.
+        let claim = |inner: &mut Inner| {
             match message {
                 Message::Req(req) => inner.machine.take_req(port.local(), transaction, req),
                 Message::SidrReq(req) => inner.machine.take_sidr_req(transaction, req, sender),
@@ -67,9 +69,11 @@ impl Id {
             }
             inner.charge = Some(charge);
             inner.events.paused = true;
+            self.public.show(&inner.machine);
             self.manager
                 .claim(self, inner.machine.keys(), &mut inner.keys)
-        });
+        };
+        let claimed = claim(&mut self.inner.lock());
         claimed.inspect_err(|_| self.discard())
     }
 

@@ -112,7 +112,7 @@ pub(crate) struct Member {
     pub(super) newest: Option<Ticket>,
     pub(super) load: Load,
     /// The memory of the last event that was fetched, which serves the next.
-    pub(crate) spare: Option<Slot>,
+    pub(super) spare: Option<Slot>,
     pub(super) groups: RBTree<u32, Group>,
     /// How many of the id's events were fetched. librdmacm waits until it has seen as many.
     pub(super) reported: u32,

@@ -50,7 +50,7 @@ pub(super) fn take(events: &mut Events, ticket: Ticket) -> Option<(Slot, Queued)
 
 #[derive(Default)]
 pub(super) struct Queue {
-    events: Forest<Ticket, Queued, 64>,
+    events: Forest<Ticket, Queued, 32>,
     /// That of the oldest event, or `next` if there is none.
     first: Ticket,
     next: Ticket,

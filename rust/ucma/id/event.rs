@@ -60,6 +60,7 @@ impl<'a> Event<'a> {
     }
 
     /// Returns the kind of the event.
+    #[inline]
     pub fn kind(&self) -> Kind {
         match self.raw.event {
             bindings::rdma_cm_event_type_RDMA_CM_EVENT_MULTICAST_JOIN
@@ -75,6 +76,7 @@ impl<'a> Event<'a> {
     }
 
     /// Returns the event as a program gets it, but for its subject.
+    #[inline]
     pub fn describe(&self) -> Result<Notice> {
         let mut notice = Notice::new(self.raw.event, self.raw.status as u32);
         if self.has_details() {
@@ -83,6 +85,7 @@ impl<'a> Event<'a> {
         Ok(notice)
     }
 
+    #[inline]
     fn has_details(&self) -> bool {
         // SAFETY: rdma_cm zeroes an event before it fills it in, so either variant can be read.
         let (terms, ece) = (unsafe { &self.raw.param.conn }, self.raw.ece);

@@ -45,6 +45,7 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
+    #[inline]
     pub(super) fn new(state: MutexGuard<'a, State>) -> Result<Self> {
         let State::Live(raw) = *state else {
             return Err(ENXIO);
@@ -57,11 +58,13 @@ impl<'a> Guard<'a> {
     }
 
     /// Returns the id, which is valid as long as the guard.
+    #[inline]
     pub(super) fn as_raw(&self) -> *mut bindings::rdma_cm_id {
         self.raw
     }
 
     /// Returns the id if it has a device, which it then keeps as long as the guard.
+    #[inline]
     fn attached(&self) -> Result<*mut bindings::rdma_cm_id> {
         // SAFETY: The id is live. Address resolution may set the device at this moment, and a
         // volatile read is `READ_ONCE()`. Only a failed bind, under another guard, clears it.
@@ -70,6 +73,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Waits for a running callback, and holds off further ones.
+    #[inline]
     pub fn quiet(&mut self) -> Quiet<'_> {
         Quiet::new(self)
     }
@@ -81,6 +85,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Starts to find the device and link address for `to`. `from` may be unspecified.
+    #[inline]
     pub fn resolve_address(&mut self, from: &Address, to: &Address, timeout_ms: u32) -> Result {
         let (from, to) = (from.as_raw(), to.as_raw());
         // SAFETY: The id is live, and the addresses are only read.
@@ -88,6 +93,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Starts to find a path to the resolved address.
+    #[inline]
     pub fn resolve_route(&mut self, timeout_ms: u32) -> Result {
         // SAFETY: The id is live and has a device.
         to_result(unsafe { bindings::rdma_resolve_route(self.attached()?, timeout_ms as c_ulong) })
@@ -127,6 +133,7 @@ impl<'a> Guard<'a> {
     }
 
     /// The result points into `terms`. The id must have a device, which settles its family.
+    #[inline]
     fn convert(&self, terms: &Terms) -> bindings::rdma_conn_param {
         // SAFETY: The id is live. Once it has an address, the family does not change.
         let family = unsafe {
@@ -149,6 +156,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Sends a connection request along the resolved route.
+    #[inline]
     pub fn connect(&mut self, terms: &Terms, mut ece: Ece) -> Result {
         let raw = self.attached()?;
         let mut terms = self.convert(terms);
@@ -159,6 +167,7 @@ impl<'a> Guard<'a> {
     /// Accepts a request on `terms`, or without any a response.
     ///
     /// The first callback after that waits until the result is dropped.
+    #[inline]
     pub fn accept(&mut self, terms: Option<&Terms>, mut ece: Ece) -> Result<Quiet<'_>> {
         let raw = self.attached()?;
         let mut terms = terms.map(|terms| self.convert(terms));
@@ -190,6 +199,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Puts the attributes that take a QP to `state` into `reply`.
+    #[inline]
     pub fn qp_attributes(&mut self, state: QpState, reply: &mut Bytes<QpAttributes>) -> Result {
         let raw = self.attached()?;
         let mut attributes: bindings::ib_qp_attr = pin_init::zeroed();

@@ -54,6 +54,7 @@ pub struct Quiet<'a> {
 }
 
 impl<'a> Quiet<'a> {
+    #[inline]
     pub(super) fn new(guard: &'a mut Guard<'_>) -> Self {
         let raw = guard.as_raw();
         // SAFETY: The guard keeps the id live.
@@ -65,6 +66,7 @@ impl<'a> Quiet<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn port(&self) -> Option<Port<'_>> {
         // SAFETY: The id is live, and gets its device under one of the two locks that are held.
         let (device, number) = unsafe { ((*self.raw).device, (*self.raw).port_num) };
@@ -73,12 +75,14 @@ impl<'a> Quiet<'a> {
     }
 
     /// Returns the partition in network byte order.
+    #[inline]
     fn pkey(&self) -> u16 {
         // SAFETY: The id is live.
         unsafe { bindings::ib_addr_get_pkey(&raw mut (*self.raw).route.addr.dev_addr) }.to_be()
     }
 
     /// Returns the local and the remote address.
+    #[inline]
     fn ends(&self) -> [Address; 2] {
         // SAFETY: The id is live and was zeroed when it was made. An `Address` is any bytes, and
         // smaller than the `struct sockaddr_storage` that it is read from.
@@ -90,6 +94,7 @@ impl<'a> Quiet<'a> {
     }
 
     /// Returns the local and the remote GID, or zeros for an id without a device.
+    #[inline]
     fn gids(&self) -> [[u8; 16]; 2] {
         let [mut local, mut remote] = [bindings::ib_gid::default(); 2];
         // SAFETY: The id is live. The GIDs are valid for writes, and all their bytes initialised.
@@ -147,12 +152,14 @@ impl<'a> Quiet<'a> {
     }
 
     /// Puts the addresses and the device into `reply`.
+    #[inline]
     pub fn addresses(&self, reply: &mut Bytes<Addresses>) {
         let [local, remote] = &self.ends();
         self.describe(local, remote, reply);
     }
 
     /// Puts the addresses as `AF_IB` ones, and the device, into `reply`.
+    #[inline]
     pub fn infiniband_addresses(&self, reply: &mut Bytes<Addresses>) {
         let ([local, remote], [local_gid, remote_gid]) = (self.ends(), self.gids());
         self.describe(
@@ -162,6 +169,7 @@ impl<'a> Quiet<'a> {
         );
     }
 
+    #[inline]
     fn to_infiniband(&self, address: Address, gid: [u8; 16]) -> Address {
         if address.is_ib() {
             return address;
@@ -177,6 +185,7 @@ impl<'a> Quiet<'a> {
         Address::new(converted.as_bytes())
     }
 
+    #[inline]
     fn describe(&self, local: &Address, remote: &Address, reply: &mut Bytes<Addresses>) {
         reply.set_address(|reply| &reply.src_addr, local);
         reply.set_address(|reply| &reply.dst_addr, remote);
@@ -193,6 +202,7 @@ impl<'a> Quiet<'a> {
     }
 
     /// Puts the primary and the alternate path into `paths`, and returns how many the id has.
+    #[inline]
     pub fn paths(&self, paths: &mut [Bytes<Path>; 2]) -> u8 {
         let mut count = 0;
         for (path, mut original) in paths.iter_mut().zip(self.records()) {
@@ -231,6 +241,7 @@ impl<'a> Quiet<'a> {
 }
 
 impl Drop for Quiet<'_> {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: The lock is held by the type invariant, by this thread: `Quiet` is not `Send`.
         unsafe { bindings::rdma_unlock_handler(self.raw) };

@@ -42,6 +42,7 @@ pub struct Geometry(u32);
 
 impl Geometry {
     /// Returns the least room for `sges` buffers and for `inline_len` bytes.
+    #[inline]
     pub fn new(sges: u32, inline_len: u32) -> Self {
         Self(sges.saturating_mul(SGE_LEN).max(inline_len))
     }
