@@ -29,16 +29,6 @@ pub enum Key {
     Resolution(u32, u64),
 }
 
-impl Key {
-    /// Returns the part in which the keys of one peer differ.
-    #[inline]
-    pub fn number(self) -> u32 {
-        let (Self::Connection(number, _) | Self::Qp(number, _) | Self::Resolution(number, _)) =
-            self;
-        number
-    }
-}
-
 /// The keys of one machine.
 pub type Keys = [Option<Key>; 2];
 

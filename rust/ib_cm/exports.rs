@@ -78,10 +78,20 @@ unsafe fn hand_out(
 /// # Safety
 ///
 /// See the module's contract.
-unsafe fn share(id: *mut ib_cm_id) -> Arc<Id> {
+unsafe fn borrow<'a>(id: *mut ib_cm_id) -> ArcBorrow<'a, Id> {
     // SAFETY: By the contract this is the transparent `public` of an `Id` in an `Arc`, to which
     // the manager holds a reference.
-    unsafe { ArcBorrow::from_raw(container_of!(id.cast::<PublicId>(), Id, public)) }.into()
+    unsafe { ArcBorrow::from_raw(container_of!(id.cast::<PublicId>(), Id, public)) }
+}
+
+/// Takes a reference, since an event that a call sets off may destroy the id at once.
+///
+/// # Safety
+///
+/// See the module's contract.
+unsafe fn share(id: *mut ib_cm_id) -> Arc<Id> {
+    // SAFETY: The contract is the same.
+    unsafe { borrow(id) }.into()
 }
 
 /// Defines the functions, whose bodies are each one unsafe block under the module's contract.
@@ -168,7 +178,7 @@ exports! {
     }
 
     fn ib_prepare_cm_mra(id: *mut ib_cm_id) -> c_int {
-        status(|| share(id).defer())
+        status(|| borrow(id).defer())
     }
 
     fn ib_send_cm_sidr_req(id: *mut ib_cm_id, param: *mut bindings::ib_cm_sidr_req_param) -> c_int {
@@ -194,7 +204,7 @@ exports! {
         mask: *mut c_int,
     ) -> c_int {
         status(|| {
-            mask.write(share(id).fill_qp_attr(QpAttr::from_raw_mut(attr))?.0);
+            mask.write(borrow(id).fill_qp_attr(QpAttr::from_raw_mut(attr))?.0);
             Ok(())
         })
     }

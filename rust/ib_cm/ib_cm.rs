@@ -17,6 +17,8 @@
 #[forbid(unsafe_code)]
 mod client;
 #[forbid(unsafe_code)]
+mod cluster;
+#[forbid(unsafe_code)]
 mod dispatch;
 #[expect(unsafe_code)]
 mod exports;

@@ -45,6 +45,11 @@ use kernel::{
 use mad::id::DeviceKey;
 
 use crate::{
+    cluster::{
+        self,
+        Cluster,
+        Place, //
+    },
     id::Id,
     port::Port, //
 };
@@ -65,9 +70,12 @@ pub(crate) enum Conflict {
     Stale(Arc<Id>),
 }
 
+/// What a key's number is of: which kind of thing, at which peer.
+type Scope = (u64, u8);
+
 struct Tables {
     listeners: RBTree<(DeviceKey, u64), Arc<Id>>,
-    keys: Forest<Key, Arc<Id>, 1024>,
+    keys: Forest<cluster::Name<Scope>, Cluster, 1024>,
 }
 
 impl Tables {
@@ -76,6 +84,15 @@ impl Tables {
             listeners: RBTree::new(),
             keys <- Forest::new(),
         })
+    }
+
+    fn locate(&mut self, key: Key) -> (Place<Scope>, &mut cluster::Tree<Scope>) {
+        let place = match key {
+            Key::Connection(id, node) => Place::new((node, 0), id.into()),
+            Key::Qp(number, node) => Place::new((node, 1), number.into()),
+            Key::Resolution(id, sender) => Place::new((sender, 2), id.into()),
+        };
+        (place, self.keys.tree(place.hash()))
     }
 }
 
@@ -177,7 +194,9 @@ impl Manager {
     }
 
     pub(crate) fn find_key(&self, key: &Key) -> Option<Arc<Id>> {
-        self.tables.lock().keys.tree(key.number()).get(key).cloned()
+        let mut tables = self.tables.lock();
+        let (place, tree) = tables.locate(*key);
+        place.get(tree).cloned()
     }
 
     /// Gives `id` the keys, which it notes in `held`, up to the first that is not free.
@@ -185,15 +204,12 @@ impl Manager {
         let mut tables = self.tables.lock();
         for (key, held) in keys.into_iter().zip(held) {
             let Some(key) = key else { continue };
-            let node = RBTreeNodeReservation::new(GFP_ATOMIC).map_err(|_| Conflict::Drop)?;
-            match (tables.keys.tree(key.number()).entry(key), key) {
-                (Entry::Vacant(place), _) => place.insert(id.clone(), node),
-                (Entry::Occupied(rival), Key::Qp(..)) => {
-                    return Err(Conflict::Stale(rival.get().clone()))
-                }
-                (Entry::Occupied(_), _) => return Err(Conflict::Drop),
-            };
-            *held = Some(key);
+            let (place, tree) = tables.locate(key);
+            match (place.occupy(tree, id), key) {
+                (Ok(None), _) => *held = Some(key),
+                (Ok(Some(rival)), Key::Qp(..)) => return Err(Conflict::Stale(rival.clone())),
+                _ => return Err(Conflict::Drop),
+            }
         }
         Ok(())
     }
@@ -203,8 +219,14 @@ impl Manager {
     pub(crate) fn release(&self, held: &mut Keys, kept: Keys) {
         for (held, kept) in held.iter_mut().zip(kept) {
             if let Some(key) = held.take_if(|held| Some(*held) != kept) {
-                self.tables.lock().keys.tree(key.number()).remove(&key);
+                self.free(key);
             }
         }
+    }
+
+    fn free(&self, key: Key) {
+        let mut tables = self.tables.lock();
+        let (place, tree) = tables.locate(key);
+        place.vacate(tree);
     }
 }

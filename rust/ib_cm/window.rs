@@ -8,14 +8,16 @@ use base::{
 };
 use kernel::{
     prelude::*,
-    rbtree::{
-        RBTree,
-        RBTreeNode, //
-    },
     sync::Arc, //
 };
 
-use crate::id::Id;
+use crate::{
+    cluster::{
+        self,
+        Place, //
+    },
+    id::Id, //
+};
 
 /// A quarter of the default receive queue of the peer's MAD layer.
 const PLACES: i32 = 128;
@@ -23,7 +25,7 @@ const PLACES: i32 = 128;
 struct Line {
     free: i32,
     next_ticket: u64,
-    waiting: RBTree<u64, Arc<Id>>,
+    waiting: cluster::Tree<()>,
 }
 
 #[pin_data]
@@ -44,7 +46,7 @@ impl Window {
         let line = Line {
             free: PLACES,
             next_ticket: 0,
-            waiting: RBTree::new(),
+            waiting: cluster::Tree::new(),
         };
         let init = pin_init!(Self { line <- new_irq_lock!(line, "ib_cm window") });
         Arc::pin_init(init, GFP_KERNEL)
@@ -56,21 +58,14 @@ impl Window {
         let ticket = line.next_ticket;
         let must_wait = line.free <= 0 || !line.waiting.is_empty();
         // Without memory to wait in, the id overdraws the window.
-        let node = must_wait.then(|| RBTreeNode::new(ticket, id.clone(), GFP_ATOMIC).ok());
-        let ticket = match node.flatten() {
-            Some(node) => {
-                line.next_ticket += 1;
-                line.waiting.insert(node);
-                Some(ticket)
-            }
-            None => {
-                line.free -= 1;
-                None
-            }
-        };
+        let waits = must_wait && Place::new((), ticket).occupy(&mut line.waiting, id).is_ok();
+        match waits {
+            true => line.next_ticket += 1,
+            false => line.free -= 1,
+        }
         Seat {
             window: self.clone(),
-            ticket,
+            ticket: waits.then_some(ticket),
         }
     }
 
@@ -88,9 +83,9 @@ impl Window {
         if line.free <= 0 {
             return None;
         }
-        let (_, node) = line.waiting.cursor_front_mut()?.remove_current();
+        let first = cluster::take_first(&mut line.waiting)?;
         line.free -= 1;
-        Some(node.to_key_value())
+        Some(first)
     }
 }
 
@@ -113,7 +108,7 @@ impl Seat {
     pub(crate) fn leave(self) -> Option<Arc<Window>> {
         let mut line = self.window.line.lock();
         match self.ticket {
-            Some(ticket) => drop(line.waiting.remove(&ticket)),
+            Some(ticket) => drop(Place::new((), ticket).vacate(&mut line.waiting)),
             None => line.free += 1,
         }
         let can_serve = line.free > 0 && !line.waiting.is_empty();

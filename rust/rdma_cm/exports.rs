@@ -294,7 +294,7 @@ unsafe extern "C" fn rdma_init_qp_attr(
 ) -> c_int {
     // SAFETY: The identifier and the attributes are valid. Only their state is read, which the
     // caller has set.
-    let (id, attr) = unsafe { (hold(id), QpAttr::from_raw_mut(attr)) };
+    let (id, attr) = unsafe { (borrow(id), QpAttr::from_raw_mut(attr)) };
     status(|| {
         attr.state().ok_or(EINVAL)?;
         let selected = id.qp_update(&id.record.lock(), attr)?.mask();

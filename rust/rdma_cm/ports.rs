@@ -210,7 +210,7 @@ impl Table {
 /// With a stride of one, taken ports would grow into runs that each later search must cross.
 fn shuffled(range: RangeInclusive<u16>) -> impl Iterator<Item = u16> {
     let count = (range.len() as u32).max(1);
-    let coprime = |stride: &u32| {
+    let coprime = move |stride: &u32| {
         let (mut a, mut b) = (count, *stride);
         while let Some(rest) = a.checked_rem(b) {
             (a, b) = (b, rest);
@@ -218,15 +218,15 @@ fn shuffled(range: RangeInclusive<u16>) -> impl Iterator<Item = u16> {
         a == 1
     };
     let random = base::random_u32();
-    let stride = ((random >> u16::BITS) % count..count)
-        .find(coprime)
-        .unwrap_or(1);
-    let offsets =
-        core::iter::successors(Some(random % count), move |at| Some((at + stride) % count));
-    let first = *range.start();
-    offsets
-        .take(range.len())
-        .map(move |offset| first + offset as u16)
+    let (first, mut at, mut stride) = (*range.start(), random % count, None);
+    (0..range.len()).map(move |tried| {
+        if tried > 0 {
+            let from = (random >> u16::BITS) % count;
+            let stride = stride.get_or_insert_with(|| (from..count).find(coprime).unwrap_or(1));
+            at = (at + *stride) % count;
+        }
+        first + at as u16
+    })
 }
 
 #[pin_data]

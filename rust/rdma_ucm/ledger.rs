@@ -18,6 +18,7 @@ pub(crate) use member::{
 pub(crate) use queue::Slot;
 
 use base::forest::Forest;
+use core::mem;
 use kernel::{
     prelude::*,
     rbtree::RBTree, //
@@ -25,6 +26,7 @@ use kernel::{
 use queue::{
     Events,
     Queue,
+    Queued,
     Ticket, //
 };
 use ucma::reply::Notice;
@@ -56,7 +58,7 @@ impl Departure {
     pub(crate) fn destroy(mut self) {
         self.member.destroy();
         for event in self.events.values_mut() {
-            if let Cause::Request(newcomer) = core::mem::take(&mut event.cause) {
+            if let Cause::Request(newcomer) = mem::take(&mut event.cause) {
                 newcomer.destroy();
             }
         }
@@ -150,15 +152,17 @@ impl Ledger {
     /// Counts an event from [`Self::peek`] as fetched, and tells whether it was still there.
     #[inline]
     pub(crate) fn hand_over(&mut self, ticket: Ticket) -> bool {
-        let Some((slot, event)) = self.queue.remove(ticket) else {
+        let essentials =
+            |event: &mut Queued| (event.member, event.next, mem::take(&mut event.cause));
+        let Some((slot, (number, next, cause))) = self.queue.remove(ticket, essentials) else {
             return false;
         };
 
-        let mut member = self.members.get_mut(event.member);
+        let mut member = self.members.get_mut(number);
         if let Some(member) = &mut member {
-            member.note_fetched(&event);
+            member.note_fetched(&cause, next);
         }
-        if let Cause::Request(newcomer) = event.cause {
+        if let Cause::Request(newcomer) = cause {
             let number = newcomer.number;
             self.admit(newcomer);
             member = self.members.get_mut(number);
@@ -193,7 +197,7 @@ impl Ledger {
                 continue;
             }
 
-            self.queue.remove(ticket);
+            self.queue.remove(ticket, |_| ());
             match kept.and_then(|kept| self.queue.get_mut(kept)) {
                 Some(kept) => kept.next = cursor,
                 None => member.oldest = cursor,
@@ -217,7 +221,7 @@ impl Ledger {
             }
         }
         while let Some(ticket) = cursor {
-            let (slot, event) = self.queue.remove(ticket)?;
+            let (slot, event) = self.queue.remove(ticket, mem::take)?;
             cursor = event.next;
             events.insert(slot.into_node(ticket, event));
         }
@@ -251,8 +255,9 @@ impl Ledger {
             }
         }
         let mut cursor = departure.events.keys().next().copied();
-        while let Some((slot, event)) = cursor.and_then(|at| queue::take(&mut departure.events, at))
-        {
+        while let Some(mut entry) = cursor.and_then(|ticket| departure.events.find_mut(&ticket)) {
+            let event = mem::take(entry.get_mut());
+            let slot = entry.remove_node().into_reservation();
             cursor = event.next;
             self.queue.append(slot, member, event.notice, event.cause);
         }

@@ -180,7 +180,7 @@ impl Id {
         self.call(|machine, _| machine.confirm(private))
     }
 
-    pub(crate) fn defer(self: &Arc<Self>) -> Result {
+    pub(crate) fn defer(&self) -> Result {
         // Nothing is sent or timed until the peer repeats itself.
         let mut inner = self.inner.lock();
         inner.machine.defer().map_err(|Invalid| EINVAL)?;

@@ -110,6 +110,7 @@ fn with_port(mut address: Address, space: PortSpace, port: u16) -> Address {
 }
 
 /// The local and the peer's address, which a bound identifier has.
+#[inline(always)]
 pub(super) fn addresses(state: &Locked<'_>) -> Result<(Address, Address)> {
     state.source().zip(state.destination()).ok_or(EINVAL)
 }

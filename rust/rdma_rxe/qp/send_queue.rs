@@ -101,6 +101,17 @@ impl SendQueue {
     }
 
     #[inline]
+    pub(super) fn operation(&self, index: u32) -> Option<&Operation> {
+        Some(
+            &self
+                .started
+                .get(index.wrapping_sub(self.first) as usize)?
+                .entry
+                .operation,
+        )
+    }
+
+    #[inline]
     pub(super) fn request(&self, index: u32) -> Option<(&SendEntry, Data<'_>)> {
         let position = index.wrapping_sub(self.first);
         let entry = &self.started.get(position as usize)?.entry;

@@ -3,7 +3,6 @@
 //! What a channel records about one id.
 
 use super::queue::{
-    Queued,
     Slot,
     Ticket, //
 };
@@ -125,15 +124,15 @@ impl Member {
         self.id.clone()
     }
 
-    /// Notes that the oldest of its events has been fetched.
+    /// Notes that the oldest of its events has been fetched, and `next` is the oldest now.
     #[inline]
-    pub(super) fn note_fetched(&mut self, event: &Queued) {
-        self.oldest = event.next;
-        self.newest = event.next.and(self.newest);
-        self.load.remove(&event.cause);
+    pub(super) fn note_fetched(&mut self, cause: &Cause, next: Option<Ticket>) {
+        self.oldest = next;
+        self.newest = next.and(self.newest);
+        self.load.remove(cause);
         self.reported = self.reported.wrapping_add(1);
-        if let Cause::Group(group) = event.cause {
-            if let Some(group) = self.groups.get_mut(&group) {
+        if let Cause::Group(group) = cause {
+            if let Some(group) = self.groups.get_mut(group) {
                 group.reported = group.reported.wrapping_add(1);
             }
         }

@@ -10,7 +10,6 @@ use super::{
     Member, //
 };
 use base::forest::Forest;
-use core::mem;
 use kernel::rbtree::{
     RBTree,
     RBTreeNodeReservation, //
@@ -41,13 +40,6 @@ pub(crate) type Slot = RBTreeNodeReservation<Ticket, Queued>;
 
 pub(super) type Events = RBTree<Ticket, Queued>;
 
-#[inline]
-pub(super) fn take(events: &mut Events, ticket: Ticket) -> Option<(Slot, Queued)> {
-    let mut entry = events.find_mut(&ticket)?;
-    let event = mem::take(entry.get_mut());
-    Some((entry.remove_node().into_reservation(), event))
-}
-
 #[derive(Default)]
 pub(super) struct Queue {
     events: Forest<Ticket, Queued, 32>,
@@ -77,7 +69,7 @@ impl Queue {
         Some((ticket, &self.get_mut(ticket)?.notice))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, slot: Slot, member: &mut Member, notice: Notice, cause: Cause) {
         let ticket = self.next;
         self.next = ticket.next();
@@ -98,10 +90,17 @@ impl Queue {
         self.tree(ticket).insert(slot.into_node(ticket, event));
     }
 
-    /// Takes an event out. The caller mends its member's chain.
+    /// Shows an event to `last_look`, and drops it. The caller mends its member's chain.
     #[inline]
-    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<(Slot, Queued)> {
-        let removed = take(self.tree(ticket), ticket)?;
+    pub(super) fn remove<R>(
+        &mut self,
+        ticket: Ticket,
+        last_look: impl FnOnce(&mut Queued) -> R,
+    ) -> Option<(Slot, R)> {
+        let mut entry = self.tree(ticket).find_mut(&ticket)?;
+        let result = last_look(entry.get_mut());
+        let slot = entry.remove_node().into_reservation();
+
         if ticket == self.first {
             self.first = ticket.next();
             if !self.is_empty() && self.oldest().is_none() {
@@ -109,6 +108,6 @@ impl Queue {
                 self.first = self.events.least_key().copied().unwrap_or(self.next);
             }
         }
-        Some(removed)
+        Some((slot, result))
     }
 }

@@ -162,15 +162,16 @@ impl<'a> Quiet<'a> {
     #[inline]
     pub fn infiniband_addresses(&self, reply: &mut Bytes<Addresses>) {
         let ([local, remote], [local_gid, remote_gid]) = (self.ends(), self.gids());
+        let pkey = self.port().map_or(0, |_| self.pkey());
         self.describe(
-            &self.to_infiniband(local, local_gid),
-            &self.to_infiniband(remote, remote_gid),
+            &self.to_infiniband(local, local_gid, pkey),
+            &self.to_infiniband(remote, remote_gid, pkey),
             reply,
         );
     }
 
     #[inline]
-    fn to_infiniband(&self, address: Address, gid: [u8; 16]) -> Address {
+    fn to_infiniband(&self, address: Address, gid: [u8; 16], pkey: u16) -> Address {
         if address.is_ib() {
             return address;
         }
@@ -178,7 +179,7 @@ impl<'a> Quiet<'a> {
         // SAFETY: Only integers and an array of them are set.
         let fields = unsafe { converted.fields() };
         fields.sib_family = bindings::AF_IB as u16;
-        fields.sib_pkey = self.port().map_or(0, |_| self.pkey());
+        fields.sib_pkey = pkey;
         fields.sib_addr.ib_u.uib_addr8 = gid;
         // SAFETY: The id is live, and the address is only read.
         fields.sib_sid = unsafe { bindings::rdma_get_service_id(self.raw, address.as_raw()) };

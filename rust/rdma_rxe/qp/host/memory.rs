@@ -192,12 +192,7 @@ impl Host<'_, '_, '_> {
     /// Carries out a request that sends nothing.
     pub(super) fn change_keys(&mut self, index: u32) -> Result<(), Status> {
         let (device, pd) = (&*self.qp.device, self.qp.pd);
-        let result = match self
-            .parts
-            .sends
-            .request(index)
-            .map(|(entry, _)| &entry.operation)
-        {
+        let result = match self.parts.sends.operation(index) {
             Some(Operation::Bind(bind)) => {
                 let window = device
                     .windows

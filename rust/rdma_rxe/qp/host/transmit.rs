@@ -125,7 +125,7 @@ impl<'a> Contents<'a> {
 impl Host<'_, '_, '_> {
     /// Points the link at the destination of the datagram `index`.
     pub(super) fn aim_link(&mut self, index: u32, dest: Qpn) -> Option<()> {
-        let Operation::Datagram { to, .. } = &self.parts.sends.request(index)?.0.operation else {
+        let Operation::Datagram { to, .. } = self.parts.sends.operation(index)? else {
             return None;
         };
         let address = self
