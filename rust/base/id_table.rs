@@ -99,19 +99,6 @@ impl<T> IdTable<T> {
         Ok(Reservation { table: self, id })
     }
 
-    /// Publishes `object` under an id of the caller's choice, or fails with `EBUSY` if that is
-    /// taken. May sleep. It is half the work of a reservation.
-    pub fn insert(&self, id: u32, object: Arc<T>) -> Result {
-        let entry = object.into_foreign();
-        // SAFETY: The lock is held.
-        // INVARIANT: On success the table owns the reference.
-        let status = self.locked(|array| unsafe {
-            bindings::__xa_insert(array, id as usize, entry, bindings::GFP_KERNEL)
-        });
-        // SAFETY: The table has not taken the reference.
-        to_result(status).inspect_err(|_| drop(unsafe { Arc::<T>::from_foreign(entry) }))
-    }
-
     /// Returns the object that is published under `id`.
     #[inline]
     pub fn get(&self, id: u32) -> Option<Arc<T>> {

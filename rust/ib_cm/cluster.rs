@@ -93,3 +93,10 @@ pub(crate) fn take_first(tree: &mut Tree<()>) -> Option<(u64, Arc<Id>)> {
     }
     first
 }
+
+/// Returns a copy of the first cluster from the position `from` on, and the position behind it.
+pub(crate) fn first_from(tree: &Tree<()>, from: u64) -> Option<(u64, Cluster)> {
+    let cursor = tree.cursor_lower_bound(&(from, ()))?;
+    let ((position, ()), cluster) = cursor.current();
+    Some((position + 1, cluster.clone()))
+}

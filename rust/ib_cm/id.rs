@@ -59,6 +59,10 @@ use crate::{
         Load, //
     },
     route::Route,
+    sleepers::{
+        self,
+        Sleepers, //
+    },
     window::{
         Seat,
         Window, //
@@ -95,6 +99,8 @@ struct Inner {
     seat: Option<Seat>,
     charge: Option<Charge>,
     alarm: Alarm,
+    /// Whether the id is among the [`Sleepers`], and its timer not yet set to `alarm`.
+    sleeps: bool,
     events: Queue,
     /// How many more consumers than one have this listener.
     sharers: u32,
@@ -157,6 +163,7 @@ impl Id {
             seat: None,
             charge: None,
             alarm: Alarm::Off,
+            sleeps: false,
             events: Queue::default(),
             sharers: 0,
             holds: 0,
@@ -207,11 +214,7 @@ impl Id {
 
         let alarm = inner.machine.wake_at().map_or(Alarm::Off, Alarm::At);
         if alarm != inner.alarm {
-            inner.alarm = alarm;
-            match alarm {
-                Alarm::At(time) => Timer::arm(self, time.saturating_mul(NS_PER_MS)),
-                Alarm::Off | Alarm::Unknown => self.timer.cancel(),
-            }
+            self.change_alarm(inner, alarm, now);
         }
         if inner.machine.is_closed() {
             self.retire(inner);
@@ -219,6 +222,39 @@ impl Id {
             self.schedule_events(inner);
         }
         freed
+    }
+
+    fn change_alarm(self: &Arc<Self>, inner: &mut Inner, alarm: Alarm, now: Millis) {
+        let is_unset = inner.sleeps || inner.alarm == Alarm::Off;
+        inner.alarm = alarm;
+
+        let awaits_reply = inner.seat.is_some();
+        if is_unset
+            && awaits_reply
+            && matches!(alarm, Alarm::At(time) if time >= now + sleepers::FAR)
+        {
+            inner.sleeps = inner.sleeps || Sleepers::add(&self.manager, self).is_ok();
+            if inner.sleeps {
+                return;
+            }
+        }
+
+        if core::mem::take(&mut inner.sleeps) {
+            self.manager.sleepers.remove(self);
+        }
+        match alarm {
+            Alarm::At(time) => Timer::arm(self, time.saturating_mul(NS_PER_MS)),
+            _ if is_unset => (),
+            Alarm::Off | Alarm::Unknown => self.timer.cancel(),
+        }
+    }
+
+    /// Sets the timer of an id that was among the [`Sleepers`].
+    pub(crate) fn set_timer(self: &Arc<Self>) {
+        let mut inner = self.inner.lock();
+        if let (true, Alarm::At(time)) = (core::mem::take(&mut inner.sleeps), inner.alarm) {
+            Timer::arm(self, time.saturating_mul(NS_PER_MS));
+        }
     }
 
     /// Sends what is due. Also returns a window that has ids to serve.

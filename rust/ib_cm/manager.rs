@@ -5,7 +5,6 @@
 use base::{
     courier::Couriers,
     forest::Forest,
-    id_table::IdTable,
     new_irq_lock,
     singleton::{
         Handle,
@@ -51,7 +50,8 @@ use crate::{
         Place, //
     },
     id::Id,
-    port::Port, //
+    port::Port,
+    sleepers::Sleepers, //
 };
 
 /// The service ID with which a listener asks for a free one. All that begin like it are reserved.
@@ -59,6 +59,8 @@ const ASSIGN_SERVICE_ID: u64 = 0x02 << 56;
 
 /// Set in every communication ID, so that none is zero.
 const ID_MARK: u32 = 1 << 31;
+
+const ID_TREES: usize = 256;
 
 static MANAGER: Slot<Manager> = Slot::new();
 
@@ -100,7 +102,7 @@ impl Tables {
 pub(crate) struct Manager {
     /// Owns each id until its machine is finished, and so backs the consumer's pointer.
     #[pin]
-    ids: IdTable<Id>,
+    ids: IrqLock<Forest<cluster::Name<()>, Cluster, ID_TREES>>,
     /// Makes the communication IDs differ from those before a reboot.
     id_mask: u32,
     ids_made: Atomic<u32>,
@@ -112,13 +114,14 @@ pub(crate) struct Manager {
     pub(crate) queue: OwnedQueue,
     /// They call the handlers of ids.
     pub(crate) couriers: Arc<Couriers<Id>>,
+    pub(crate) sleepers: Arc<Sleepers>,
     pub(crate) pacing: Pacing,
 }
 
 impl Manager {
     pub(crate) fn start(pacing: Pacing) -> Result<Singleton<Self>> {
         let init = try_pin_init!(Self {
-            ids <- IdTable::new(),
+            ids <- new_irq_lock!(Forest::new(), "ib_cm ids"),
             id_mask: base::random_u32() | ID_MARK,
             ids_made: Atomic::new(0),
             tables <- new_irq_lock!(Tables::new(), "ib_cm tables"),
@@ -126,6 +129,7 @@ impl Manager {
             ports <- new_mutex!(KVec::new(), "ib_cm ports"),
             queue: OwnedQueue::new(c"ib_cm", Kind::PerCpu)?,
             couriers: Couriers::new()?,
+            sleepers: Sleepers::new()?,
             pacing,
         });
         Singleton::new(&MANAGER, init)
@@ -140,22 +144,40 @@ impl Manager {
         (self.ids_made.fetch_add(1, Relaxed) & !ID_MARK) ^ self.id_mask
     }
 
-    /// Keeps `id`, or fails with `EBUSY` if another has its communication ID. May sleep.
+    fn with_id_tree<R>(
+        &self,
+        id: u32,
+        f: impl FnOnce(Place<()>, &mut cluster::Tree<()>) -> R,
+    ) -> R {
+        let place = Place::new((), id.into());
+        f(place, self.ids.lock().tree(place.hash()))
+    }
+
+    /// Keeps `id`, or fails with `EBUSY` if another has its communication ID.
     pub(crate) fn add_id(&self, id: &Arc<Id>) -> Result {
-        self.ids
-            .insert(id.public.local_id() ^ self.id_mask, id.clone())
+        self.with_id_tree(id.public.local_id(), |place, tree| {
+            place.occupy(tree, id)?.map_or(Ok(()), |_| Err(EBUSY))
+        })
     }
 
     pub(crate) fn find_id(&self, id: u32) -> Option<Arc<Id>> {
-        self.ids.get(id ^ self.id_mask)
+        self.with_id_tree(id, |place, tree| place.get(tree).cloned())
     }
 
     pub(crate) fn remove_id(&self, id: u32) {
-        self.ids.remove(id ^ self.id_mask);
+        self.with_id_tree(id, Place::vacate);
     }
 
-    pub(crate) fn ids(&self) -> impl Iterator<Item = Arc<Id>> + '_ {
-        self.ids.iter()
+    /// Shows each id to `visit`, with no lock held. Others may come and go meanwhile.
+    pub(crate) fn for_each_id(&self, visit: impl Fn(&Arc<Id>)) {
+        for tree in 0..ID_TREES as u32 {
+            let first_from = |from| cluster::first_from(self.ids.lock().tree(tree), from);
+            let mut from = 0;
+            while let Some((next, cluster)) = first_from(from) {
+                cluster.iter().flatten().for_each(&visit);
+                from = next;
+            }
+        }
     }
 
     /// Returns the service ID to listen on when a consumer asks for `wanted`.

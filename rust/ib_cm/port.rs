@@ -41,6 +41,7 @@ use mad::{
 use rdma::Device;
 
 use crate::{
+    id::Id,
     inbox::Inbox,
     manager::Manager,
     window::Window, //
@@ -110,9 +111,7 @@ impl Port {
     pub(crate) fn close(&self) {
         // An id that is destroyed from now on sees this under its lock, and does not linger.
         self.closing.store(true, Relaxed);
-        for id in self.manager.ids() {
-            id.review();
-        }
+        self.manager.for_each_id(Id::review);
         let agent = self.agent.lock().take();
         drop(agent);
         cancel_sync(&self.inbox);
