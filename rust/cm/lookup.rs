@@ -18,15 +18,37 @@ use crate::{
     Reason, //
 };
 
+/// What a [`Key`] numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum KeyKind {
+    /// A communication ID. A second REQ with it is a duplicate.
+    Connection,
+    /// A QP. A second connection to it shows the first as stale.
+    Qp,
+    /// A request ID. A second SIDR_REQ with it is a duplicate.
+    Resolution,
+}
+
 /// Something of a peer's that at most one machine may be concerned with at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
-    /// A communication ID and the GUID of its node. A second REQ with it is a duplicate.
-    Connection(u32, u64),
-    /// A QP number and the GUID of its node. A second connection to it shows the first as stale.
-    Qp(u32, u64),
-    /// A request ID and a digest of its sender's address. A second SIDR_REQ with it is a duplicate.
-    Resolution(u32, u64),
+pub struct Key {
+    /// What it is.
+    pub kind: KeyKind,
+    /// The peer's number for it.
+    pub number: u32,
+    /// The GUID of the peer's node, or for a request ID a digest of its address.
+    pub peer: u64,
+}
+
+impl KeyKind {
+    #[inline]
+    fn of(self, number: u32, peer: u64) -> Key {
+        Key {
+            kind: self,
+            number,
+            peer,
+        }
+    }
 }
 
 /// The keys of one machine.
@@ -51,24 +73,27 @@ impl Req {
 impl SidrReq {
     /// Returns the keys that the machine for this request must hold.
     pub fn keys(&self, sender: u64) -> Keys {
-        [Some(Key::Resolution(self.request_id, sender)), None]
+        [Some(KeyKind::Resolution.of(self.request_id, sender)), None]
     }
 }
 
 pub(crate) fn connection_keys(guid: u64, id: u32, qpn: u32) -> Keys {
-    [Some(Key::Connection(id, guid)), Some(Key::Qp(qpn, guid))]
+    [
+        Some(KeyKind::Connection.of(id, guid)),
+        Some(KeyKind::Qp.of(qpn, guid)),
+    ]
 }
 
 /// Says where `message`, which was parsed from `mad`, belongs. `sender` digests its source address.
 #[inline]
 pub fn recipient(message: &Message, mad: &Mad, sender: u64) -> Recipient {
     match message {
-        Message::Req(req) => Recipient::Key(Key::Connection(req.local_id, req.guid)),
-        Message::SidrReq(req) => Recipient::Key(Key::Resolution(req.request_id, sender)),
+        Message::Req(req) => Recipient::Key(KeyKind::Connection.of(req.local_id, req.guid)),
+        Message::SidrReq(req) => Recipient::Key(KeyKind::Resolution.of(req.request_id, sender)),
         // A peer that gives up before any reply does not know our ID, and names its node instead.
         Message::Rej(rej) if rej.reason == Reason::TIMEOUT && rej.remote_id == 0 => {
             let guid = mad.info().first_chunk().copied().unwrap_or_default();
-            Recipient::Key(Key::Connection(rej.local_id, u64::from_be_bytes(guid)))
+            Recipient::Key(KeyKind::Connection.of(rej.local_id, u64::from_be_bytes(guid)))
         }
         Message::Rej(rej) => Recipient::Id(rej.remote_id),
         Message::Mra(mra) => Recipient::Id(mra.remote_id),

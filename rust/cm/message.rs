@@ -190,12 +190,17 @@ impl Mad {
     /// Builds a datagram. What does not [fit](Payload::fits) of the payload is left out.
     pub fn new(transaction: u64, message: &Message, payload: Payload<'_>) -> Self {
         let mut mad = Self([0; MAD_SIZE]);
-        mad.rewrite(transaction, message, payload);
+        mad.fill_in(transaction, message, payload);
         mad
     }
 
     /// Does what [`Mad::new`] does, in place.
     pub(crate) fn rewrite(&mut self, transaction: u64, message: &Message, payload: Payload<'_>) {
+        self.0.fill(0);
+        self.fill_in(transaction, message, payload);
+    }
+
+    fn fill_in(&mut self, transaction: u64, message: &Message, payload: Payload<'_>) {
         let kind = message.kind();
         let header = Header {
             transaction,
@@ -203,7 +208,6 @@ impl Mad {
             modifier: payload.modifier,
         };
         let bytes = &mut self.0;
-        bytes.fill(0);
         [BASE_VERSION, CLASS, CLASS_VERSION, METHOD].write(bytes, 0, 32);
         header.write(bytes, 0, 0);
         message.write(bytes);

@@ -27,6 +27,7 @@ use kernel::{
         atomic::{
             Acquire,
             Atomic,
+            AtomicFlag,
             Relaxed,
             Release, //
         },
@@ -130,6 +131,7 @@ struct Annex<S> {
 ///
 /// - `raw` owns a reference to its namespace, and to its device and source GID unless they are
 ///   null. Its path and service records are null, in the annex or allocated by `kmalloc`.
+/// - Once there is a device, `has_port` says whether it has a port with the number in `raw`.
 /// - Only the holder of `guarded` writes to `raw`, apart from the consumer's own fields.
 /// - `raw.cm_id` is null or the C identifier of the channel. It changes under `raw.lock` too.
 #[pin_data(PinnedDrop)]
@@ -138,6 +140,7 @@ pub struct Record<S> {
     #[pin]
     raw: Opaque<bindings::rdma_id_private>,
     annex: Pin<KBox<Annex<S>>>,
+    has_port: AtomicFlag,
 }
 
 // SAFETY: Nothing in the C struct belongs to a thread, and `S` is `Send`.
@@ -162,6 +165,7 @@ impl<S> Record<S> {
             guarded <- Mutex::new(guarded, c"rdma_cm_id", class),
         });
         try_pin_init!(Self {
+            has_port: AtomicFlag::new(false),
             annex: KBox::pin_init(annex, GFP_KERNEL_ACCOUNT)?,
             raw <- Opaque::ffi_init(|raw: *mut bindings::rdma_id_private| {
                 // SAFETY: `raw` is writable and pinned, and all zeros is a valid value for it.
@@ -246,8 +250,9 @@ impl<S> Record<S> {
 
     /// The port that the identifier is attached to.
     pub fn port(&self) -> Option<Port<'_>> {
-        // SAFETY: The number is set once, before the device is published.
-        self.device()?.port(unsafe { *field!(self, id.port_num) })
+        let device = self.device().filter(|_| self.has_port.load(Relaxed))?;
+        // SAFETY: The number is set once, before the device is published, and was checked then.
+        Some(unsafe { device.known_port(*field!(self, id.port_num)) })
     }
 
     /// Passes an event of the queue pair to the channel. Works in any context.
@@ -359,6 +364,8 @@ impl<S> Locked<'_, S> {
             *field!(record, id.route.addr.dev_addr.transport) =
                 bindings::rdma_node_get_transport(device.node_type().into());
         }
+        // INVARIANT: The port is checked here, and the store below publishes the flag.
+        record.has_port.store(device.port(port).is_some(), Relaxed);
         // INVARIANT: The field takes over a new reference.
         let reference = ARef::into_raw(ARef::from(device)).as_ptr().cast();
         record.device_pointer().store(reference, Release);

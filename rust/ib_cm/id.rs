@@ -258,6 +258,7 @@ impl Id {
     }
 
     /// Sends what is due. Also returns a window that has ids to serve.
+    #[inline(always)]
     fn transmit(self: &Arc<Self>, inner: &mut Inner, now: Millis) -> (Option<Arc<Window>>, Result) {
         let Inner {
             machine,

@@ -20,6 +20,7 @@ use base::{
 use cm::{
     lookup::{
         Key,
+        KeyKind,
         Keys, //
     },
     Pacing, //
@@ -72,8 +73,8 @@ pub(crate) enum Conflict {
     Stale(Arc<Id>),
 }
 
-/// What a key's number is of: which kind of thing, at which peer.
-type Scope = (u64, u8);
+/// What a key's number is of: at which peer, and which kind of thing.
+type Scope = (u64, KeyKind);
 
 struct Tables {
     listeners: RBTree<(DeviceKey, u64), Arc<Id>>,
@@ -89,11 +90,7 @@ impl Tables {
     }
 
     fn locate(&mut self, key: Key) -> (Place<Scope>, &mut cluster::Tree<Scope>) {
-        let place = match key {
-            Key::Connection(id, node) => Place::new((node, 0), id.into()),
-            Key::Qp(number, node) => Place::new((node, 1), number.into()),
-            Key::Resolution(id, sender) => Place::new((sender, 2), id.into()),
-        };
+        let place = Place::new((key.peer, key.kind), key.number.into());
         (place, self.keys.tree(place.hash()))
     }
 }
@@ -227,9 +224,9 @@ impl Manager {
         for (key, held) in keys.into_iter().zip(held) {
             let Some(key) = key else { continue };
             let (place, tree) = tables.locate(key);
-            match (place.occupy(tree, id), key) {
+            match (place.occupy(tree, id), key.kind) {
                 (Ok(None), _) => *held = Some(key),
-                (Ok(Some(rival)), Key::Qp(..)) => return Err(Conflict::Stale(rival.clone())),
+                (Ok(Some(rival)), KeyKind::Qp) => return Err(Conflict::Stale(rival.clone())),
                 _ => return Err(Conflict::Drop),
             }
         }

@@ -65,6 +65,7 @@ pub(crate) fn describe(path: &PathRec, inbound_lid: Option<u16>) -> Path {
 }
 
 /// Turns the peer's description of a path into a record that starts here.
+#[inline]
 pub(crate) fn reverse(path: &Path, kind: PathType, pkey: u16, mtu: u8) -> PathRec {
     let (sgid, dgid) = (Gid(path.remote_gid), Gid(path.local_gid));
     let mut record = PathRec::new(kind);
@@ -130,17 +131,15 @@ impl Offer {
             record
         };
         let has_alternate = alternate.local_lid != 0 || lid_in(Gid(alternate.local_gid)).is_some();
-        let mut this = Self {
+        Self {
             primary: record(primary),
             alternate: has_alternate.then(|| record(alternate)),
             data_lid: primary.local_lid,
-        };
-        this.follow(message, back);
-        this
+        }
     }
 
     /// Makes the primary path leave by the hop that the message came from.
-    fn follow(&mut self, message: &Received, back: &AhAttr) {
+    pub(crate) fn follow(&mut self, message: &Received, back: &AhAttr) {
         let path = &mut self.primary;
         path.set_hop_limit(back.hop_limit());
         if path.kind() == PathType::Ib {

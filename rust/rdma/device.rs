@@ -150,6 +150,20 @@ impl Device {
         })
     }
 
+    /// Returns a port whose number has been checked before.
+    ///
+    /// # Safety
+    ///
+    /// The device must have a port with this number.
+    #[inline]
+    pub unsafe fn known_port(&self, number: u32) -> Port<'_> {
+        // INVARIANT: The caller guarantees it.
+        Port {
+            device: self,
+            number,
+        }
+    }
+
     /// Returns every port, in the order of their numbers.
     #[inline]
     pub fn ports(&self) -> impl Iterator<Item = Port<'_>> {

@@ -12,6 +12,7 @@ use crate::{
         Slot, //
     }, //
 };
+use core::mem::MaybeUninit;
 use kernel::{
     fs::File,
     new_spinlock,
@@ -138,10 +139,10 @@ impl Channel {
         let mut ledger = self.ledger();
         loop {
             if let Some((ticket, notice)) = ledger.peek() {
-                let mut report = Bytes::zeroed();
-                notice.describe(&mut report);
+                let place = &mut MaybeUninit::uninit();
+                let report = notice.describe(place);
                 drop(ledger);
-                deliver(&report)?;
+                deliver(report)?;
                 ledger = self.ledger();
                 // Another thread may have fetched the event meanwhile, or taken its id away.
                 if ledger.hand_over(ticket) {

@@ -12,6 +12,7 @@ use crate::{
         OwnEvent, //
     }, //
 };
+use core::mem::MaybeUninit;
 use kernel::prelude::*;
 
 structs! {
@@ -72,16 +73,18 @@ impl Notice {
         Ok(self.details.insert(Bytes::boxed(GFP_KERNEL_ACCOUNT)?))
     }
 
-    /// Puts the event as a program gets it into a `report` of zeros.
+    /// Builds the event as a program gets it in `place`, which saves a copy.
     #[inline]
-    pub fn describe(&self, report: &mut Bytes<Report>) {
-        if let Some(details) = &self.details {
-            report.as_bytes_mut().copy_from_slice(details.as_bytes());
-        }
+    pub fn describe<'a>(&self, place: &'a mut MaybeUninit<Bytes<Report>>) -> &'a Bytes<Report> {
+        let report = match &self.details {
+            Some(details) => place.write(Bytes::clone(details)),
+            None => place.write(Bytes::zeroed()),
+        };
         // SAFETY: Only integers are set.
         let fields = unsafe { report.fields() };
         (fields.id, fields.uid) = (self.number, self.tag);
         (fields.event, fields.status) = (self.event, self.status);
+        report
     }
 }
 

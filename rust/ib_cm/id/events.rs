@@ -126,6 +126,7 @@ impl Addressee for Id {
 }
 
 impl Id {
+    #[inline]
     pub(super) fn schedule_events(self: &Arc<Self>, inner: &Inner) {
         if inner.events.is_ready() {
             self.manager.couriers.call(self);

@@ -178,6 +178,7 @@ impl Id {
     ) -> Result<(Route, Option<KBox<Route>>), Objection> {
         let (manager, device) = (&self.manager, self.public.device());
         let mut offer = Offer::new(port, req, received, &back.address);
+        offer.follow(received, &back.address);
         let route = match back.address.source() {
             // The message was sent to this GID, so it is one of the port's.
             Some(source) => {

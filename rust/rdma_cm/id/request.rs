@@ -133,16 +133,13 @@ impl<'a> Ends<'a> {
         }
     }
 
-    fn link(&self, request: &Request<'_>, arrival: Option<&Arrival<'_>>) -> Link {
-        let mut link = match (arrival, &self.local) {
+    /// The link, but for the peer's end.
+    fn link(&self, arrival: Option<&Arrival<'_>>) -> Link {
+        match (arrival, &self.local) {
             (Some(arrival), _) => Link::of_device(&arrival.device),
             (None, Address::Ib(local)) => Link::of_ib_port(local.gid, local.pkey),
             (None, Address::Ip(_)) => Link::default(),
-        };
-        if let Some(connection) = &request.connection {
-            link.set_destination_gid(connection.path.dgid());
         }
-        link
     }
 
     fn native(request: &Request<'a>, listener: IbAddress) -> Result<Self> {
@@ -231,7 +228,10 @@ fn offer_to<'a>(
     let (id, adapter, bound_to) =
         listener.spawn(&listening, request.port.device(), request.qp_type)?;
     let ends = Ends::new(request, arrival, bound_to)?;
-    let link = ends.link(request, arrival);
+    let mut link = ends.link(arrival);
+    if let Some(connection) = &request.connection {
+        link.set_destination_gid(connection.path.dgid());
+    }
     let handler = id.record.lock_handler_nested();
     let result = id.present(&handler, &adapter, request, ticket, &ends, &link);
     if result.is_err() {

@@ -200,14 +200,13 @@ pub(super) struct Packetizer<'a, 'b> {
 }
 
 impl<'a, 'b> Packetizer<'a, 'b> {
-    /// Starts the first packet. One without payload is complete at once.
     #[inline]
     pub(super) fn new<P>(output: &'a mut Output<'b>, flow: &'a mut Flow, run: &Run<P>) -> Self {
         let share = run.len.checked_div(run.count).unwrap_or(0);
         let header = run.header.encode(share);
         let payload_end = header.as_bytes().len() + share as usize;
         let len = payload_end + wire::padding(share) as usize + ICRC_LEN;
-        let mut this = Self {
+        Self {
             seed: flow.seeds.get(&flow.envelope, len),
             doubled: matches!(run.header.op, Op::Flush { .. })
                 && flow.flush_icrc.doubles(run.header.psn),
@@ -219,11 +218,15 @@ impl<'a, 'b> Packetizer<'a, 'b> {
             packets_left: run.count,
             payload_end,
             written: 0,
-        };
-        if share == 0 && this.begin() {
-            this.end();
         }
-        this
+    }
+
+    /// Builds the packet of a run that has no payload to feed.
+    #[inline]
+    pub(super) fn finish_empty(&mut self) {
+        if self.begin() {
+            self.end();
+        }
     }
 
     #[inline]

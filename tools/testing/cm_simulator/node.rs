@@ -3,7 +3,7 @@
 //! A driver for the machines of one node, in the manner of `ib_cm`.
 
 use cm::{
-    lookup::{self, Key, Keys, Recipient, Refusal},
+    lookup::{self, Key, KeyKind, Keys, Recipient, Refusal},
     machine::{Demand, Event, Lane, Local, Verdict},
     time::Millis,
     Attempt, Kind, Machine, Mad, Message, Pacing,
@@ -186,7 +186,12 @@ impl Node {
         for key in keys.into_iter().flatten() {
             match (*self.keys.entry(key).or_insert(id), key) {
                 (owner, _) if owner == id => {}
-                (rival, Key::Qp(..)) => {
+                (
+                    rival,
+                    Key {
+                        kind: KeyKind::Qp, ..
+                    },
+                ) => {
                     let _ = self.machine(rival).unwrap().disconnect(now, &[]);
                     return Err(Some(Refusal::Stale));
                 }

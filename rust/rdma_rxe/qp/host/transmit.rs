@@ -102,24 +102,34 @@ impl<'a> Contents<'a> {
         len: u32,
         mut visit: impl FnMut(Span<'_>),
     ) -> Result<(), Fault> {
-        let mut read = |claim: Claim, visit: &mut dyn FnMut(Span<'_>)| {
-            keys.enter(device, &claim, |memory, offset| {
-                memory.read(offset, claim.len as usize, visit)
-            })
-        };
         let local = |piece| Claim::local(pd, piece, Access::NONE);
         match self {
             Self::Inline(bytes) => visit(bytes),
-            Self::Range(claim) => read(claim, &mut visit)?,
+            Self::Range(claim) => read_range(keys, device, &claim, visit)?,
             Self::Scattered(buffers, offset) => {
-                keys::for_each_piece(buffers.clone(), offset, len, |piece| {
-                    read(local(piece), &mut |_| ())
-                })?;
-                keys::for_each_piece(buffers, offset, len, |piece| read(local(piece), &mut visit))?;
+                let mut read_all = |visit: &mut dyn FnMut(Span<'_>)| {
+                    keys::for_each_piece(buffers.clone(), offset, len, |piece| {
+                        read_range(keys, device, &local(piece), &mut *visit)
+                    })
+                };
+                read_all(&mut |_| ())?;
+                read_all(&mut visit)?;
             }
         }
         Ok(())
     }
+}
+
+#[inline]
+fn read_range(
+    keys: &mut Keys,
+    device: &Device,
+    claim: &Claim,
+    visit: impl FnMut(Span<'_>),
+) -> Result<(), Fault> {
+    keys.enter(device, claim, |memory, offset| {
+        memory.read(offset, claim.len as usize, visit)
+    })
 }
 
 impl Host<'_, '_, '_> {
@@ -186,6 +196,9 @@ impl Host<'_, '_, '_> {
             }
         }
         let mut packets = Packetizer::new(self.output, flow, run);
+        if run.len == 0 {
+            packets.finish_empty();
+        }
         contents.read(keys, device, pd, run.len, |bytes| packets.feed(bytes))
     }
 }
