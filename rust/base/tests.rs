@@ -4,6 +4,11 @@
 
 use crate::{
     counters::Counters,
+    courier::{
+        Addressee,
+        Couriers, //
+    },
+    forest::Forest,
     id_table::IdTable,
     log::RateLimit,
     singleton::{
@@ -31,6 +36,13 @@ use crate::{
     }, //
 };
 use kernel::{
+    list::{
+        impl_list_arc_safe,
+        impl_list_item,
+        AtomicTracker,
+        ListLinks,
+        TryNewListArc, //
+    },
     prelude::*,
     sync::{
         atomic::{
@@ -41,8 +53,10 @@ use kernel::{
     },
     time::msecs_to_jiffies,
     workqueue::{
+        self,
         impl_has_work,
         new_work,
+        Queue,
         Work,
         WorkItem, //
     }, //
@@ -71,7 +85,7 @@ impl Witness {
 #[pin_data(PinnedDrop)]
 struct Probe {
     witness: Arc<Witness>,
-    /// Runs in the first call of the timer or the work.
+    /// Runs in the first call of the timer, the work or a courier.
     first_call: fn(&Arc<Probe>),
     #[pin]
     timer: Timer<Self>,
@@ -79,6 +93,10 @@ struct Probe {
     work: Work<Self>,
     #[pin]
     gate: Completion,
+    #[pin]
+    links: ListLinks,
+    #[pin]
+    tracker: AtomicTracker,
 }
 
 impl Probe {
@@ -95,6 +113,8 @@ impl Probe {
             timer <- Timer::new(),
             work <- new_work!("Probe::work"),
             gate <- Completion::new(),
+            links <- ListLinks::new(),
+            tracker <- AtomicTracker::new(),
         });
         Ok((Arc::pin_init(this, GFP_KERNEL)?, witness))
     }
@@ -132,6 +152,24 @@ impl WorkItem for Probe {
 
     fn run(this: Arc<Self>) {
         Self::called(this);
+    }
+}
+
+impl_list_arc_safe! {
+    impl ListArcSafe<0> for Probe { tracked_by tracker: AtomicTracker; }
+}
+
+impl_list_item! {
+    impl ListItem<0> for Probe { using ListLinks { self.links }; }
+}
+
+impl Addressee for Probe {
+    fn queue(&self) -> &Queue {
+        workqueue::system_percpu()
+    }
+
+    fn visit(this: &Arc<Self>) {
+        Self::called(this.clone());
     }
 }
 
@@ -198,6 +236,52 @@ mod suite {
     }
 
     #[test]
+    fn sleeping_visits_hold_up_no_other() -> Result {
+        let couriers = Couriers::new()?;
+        let (mut sleepers, mut others) = (KVec::new(), KVec::new());
+        for _ in 0..3 {
+            sleepers.push(
+                Probe::new(|probe| probe.gate.wait_for_completion())?,
+                GFP_KERNEL,
+            )?;
+        }
+        for _ in 0..300 {
+            others.push(Probe::new(|_| ())?, GFP_KERNEL)?;
+        }
+        // This CPU starts no courier meanwhile, so all wait together, and for several rounds.
+        with_bh_disabled(|| {
+            for (probe, _) in [&sleepers, &others].into_iter().flatten() {
+                couriers.call(probe);
+            }
+        });
+
+        let visited_once = |(probe, witness): (Arc<Probe>, Arc<Witness>)| {
+            drop(probe);
+            witness.last_count() == Some(1)
+        };
+        let others_done = others.into_iter().all(visited_once);
+        sleepers
+            .iter()
+            .for_each(|(probe, _)| probe.gate.complete_all());
+        assert!(others_done && sleepers.into_iter().all(visited_once));
+        Ok(())
+    }
+
+    #[test]
+    fn forest_finds_its_least_key_in_any_tree() -> Result {
+        let mut forest = KBox::init(Forest::<u32, (), 4>::new(), GFP_KERNEL)?;
+        assert_eq!((forest.any_key(), forest.least_key()), (None, None));
+        for key in [12, 9, 7, 8] {
+            forest
+                .tree(key)
+                .try_create_and_insert(key, (), GFP_KERNEL)?;
+        }
+        assert_eq!(forest.least_key(), Some(&7));
+        assert!(forest.tree(4).keys().eq(&[8, 12]));
+        Ok(())
+    }
+
+    #[test]
     fn table_hides_what_is_only_reserved() -> Result {
         let table = KBox::pin_init(IdTable::<u32>::new(), GFP_KERNEL)?;
         let reservation = table.reserve(5..=5, GFP_KERNEL)?;
@@ -238,6 +322,20 @@ mod suite {
         assert_eq!(from.drain_into(&mut to), 0);
         SpanMut::from(&mut to[3..4]).fill_from(Span::from(&[8, 9][..]));
         assert_eq!(to, [1, 2, 0, 8, 0]);
+    }
+
+    #[test]
+    fn exact_copies_are_whole_or_nothing() {
+        let (mut from, mut to) = (Span::from(&[1, 2, 3][..]), [0; 4]);
+        from.drain_exactly(&mut to);
+        assert_eq!((from.len(), to), (3, [0; 4]));
+        from.drain_exactly(&mut to[..2]);
+
+        let mut rest = SpanMut::from(&mut to[2..]);
+        rest.fill_exactly(&[7, 7, 7]);
+        rest.fill_exactly(&[9]);
+        assert_eq!((from.len(), rest.len()), (1, 1));
+        assert_eq!(to, [1, 2, 9, 0]);
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 //! The ids whose timers are yet to be set.
 //!
-//! Nearly every message is answered long before it would be repeated. Setting a timer only for those
-//! that are not saves starting and cancelling one for each.
+//! Nearly every message is answered long before it would be repeated, and then its timer would only
+//! be started and cancelled.
 
 use base::{
     new_irq_lock,

@@ -11,7 +11,7 @@
 //! 2. The handler lock of an identifier. It is held while the consumer handles an event.
 //! 3. The state lock of an identifier, never two at once; then that of one of its posts.
 //! 4. The registry of adapters, or the port table, or the neighbour table.
-//! 5. The members of an adapter.
+//! 5. The members of an adapter, or those who watch one neighbour.
 //!
 //! The RTNL comes after 2 and before 4. Channels, lookups and multicast groups wait for their
 //! callbacks when they are dropped, so they are dropped with none of these locks held. The

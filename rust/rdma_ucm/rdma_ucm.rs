@@ -11,7 +11,7 @@
 //! 1. The lock of an id, which admits one command at a time.
 //! 2. The handler lock of that id in rdma_cm, under which its events arrive.
 //! 3. `Endpoint::home`.
-//! 4. `Channel::ledger`.
+//! 4. `Channel::ledger`, which is a spinlock.
 //!
 //! This module never takes two of a kind. It holds none while it touches user memory, where a
 //! program can stall for as long as it likes.

@@ -11,7 +11,7 @@ use crate::bindings;
 ///
 /// # Safety
 ///
-/// The first six bytes of the union in `path` must be initialised, as its members are.
+/// The union in `path` must be initialised as far as its member for InfiniBand goes.
 #[inline]
 pub(crate) unsafe fn pack(path: &bindings::sa_path_rec) -> [u32; 16] {
     // SAFETY: Any bytes are a GID or LIDs, and the caller vouches for the union.

@@ -5,7 +5,11 @@
 use crate::{
     address::Address,
     bindings,
-    ida::Ida,
+    ida::{
+        Ida,
+        Number, //
+    },
+    path,
     reply::Route,
     uapi::Bytes, //
 };
@@ -24,6 +28,41 @@ mod suite {
         let taken = [0, 1, u32::MAX].map(|number| ida.is_taken(number));
         assert_eq!(taken, [false, true, false]);
         Ok(())
+    }
+
+    #[test]
+    fn lowest_number_comes_back_after_growth() -> Result {
+        let (ida, mut numbers) = (Ida::new()?, KVec::new());
+        for expected in 0..300 {
+            numbers.push(ida.take()?, GFP_KERNEL)?;
+            assert_eq!(numbers.last().map(Number::get), Some(expected));
+        }
+        numbers.retain(|number| ![70, 200].contains(&number.get()));
+        let next = [ida.take()?, ida.take()?, ida.take()?];
+        assert_eq!(next.each_ref().map(Number::get), [70, 200, 300]);
+        Ok(())
+    }
+
+    #[test]
+    fn path_is_packed_as_by_ib_core() {
+        let mut seed = 1u32;
+        for _ in 0..1000 {
+            let mut record = bindings::sa_path_rec::default();
+            let bytes = (&raw mut record).cast::<u8>();
+            for offset in 0..size_of_val(&record) {
+                seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+                // SAFETY: The offset is within the record, whose fields take any bytes.
+                unsafe { bytes.add(offset).write((seed >> 24) as u8) };
+            }
+
+            let mut wanted = [0u32; 16];
+            // SAFETY: All of the record is initialised, and `wanted` has room for it.
+            let packed = unsafe {
+                bindings::ib_sa_pack_path(bytes.cast(), wanted.as_mut_ptr().cast());
+                path::pack(&record)
+            };
+            assert_eq!(packed, wanted);
+        }
     }
 
     #[test]

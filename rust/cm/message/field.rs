@@ -6,7 +6,7 @@
 
 use crate::Reason;
 
-/// A value with a place in a message. Bits beyond the end read as zero and are not written.
+/// A value with a place in a message. One that does not fit reads as zero and is not written.
 pub(super) trait Field: Sized {
     fn read(bytes: &[u8], bit: usize, width: usize) -> Self;
 
@@ -14,7 +14,7 @@ pub(super) trait Field: Sized {
     fn write(&self, bytes: &mut [u8], bit: usize, width: usize);
 }
 
-/// Each field lies within the eight bytes from its first on, and eight bytes before the end.
+/// A number is accessed as part of the eight bytes from its first on, which must all exist.
 impl Field for u64 {
     #[inline(always)]
     fn read(bytes: &[u8], bit: usize, width: usize) -> Self {

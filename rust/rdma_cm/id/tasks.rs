@@ -2,7 +2,7 @@
 
 //! What an identifier does on a workqueue, because the caller cannot take its handler lock.
 //!
-//! Scheduling allocates nothing, so no event is lost when memory is short.
+//! Scheduling cannot fail, so no event is lost when memory is short.
 
 use base::courier::Addressee;
 use cma::{

@@ -209,7 +209,7 @@ impl<'a> Quiet<'a> {
         for (path, mut original) in paths.iter_mut().zip(self.records()) {
             let mut record = original;
             // SAFETY: Both records are valid, and the conversion leaves one that is not OPA alone.
-            // Records start as zeros. Only integers are set in `path`.
+            // The member for RoCE covers that for InfiniBand. Only integers are set in `path`.
             unsafe {
                 bindings::sa_convert_path_opa_to_ib(&raw mut record, &raw mut original);
                 let fields = path.fields();

@@ -239,12 +239,20 @@ def test_bond_failover(guest, shells):
 def test_a_peer_with_a_new_mac_address_is_unreachable(guest, shells):
     a, b = guest.pair()
     (shell,) = shells(a)
-    shell.routed(b.ipv4, PORT)
+    first, gone, second = (shell.routed(b.ipv4, PORT) for _ in range(3))
+    gone.do("destroy")
     replace = f"ip neighbour replace {b.ipv4} dev {a.netdev} lladdr"
     a.run(f"{replace} 02:00:00:00:00:02")
     assert shell.is_quiet()
     a.run(f"{replace} 02:00:00:00:00:22")
-    shell.expect("UNREACHABLE", -ETIMEDOUT)
+    told = {shell.expect("UNREACHABLE", -ETIMEDOUT)["id"] for _ in range(2)}
+    assert told == {str(first.number), str(second.number)}
+
+    # Only those who know another address than the present one are told.
+    later = shell.routed(b.ipv4, PORT)
+    a.run(f"{replace} 02:00:00:00:00:02")
+    assert shell.expect("UNREACHABLE", -ETIMEDOUT)["id"] == str(later.number)
+    assert shell.is_quiet()
 
 
 @soaked_on_debug

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Wrong keys, ranges, rights, lengths and opcodes. */
+#include <malloc.h>
+
 #include "verbs.h"
 
 static const struct operation {
@@ -305,4 +307,38 @@ CASE(address_of_another_domain)
 	post_send(a, 1, 100);
 	EXPECT(a, LOC_QP_OP_ERR);
 	CHECK(stays_quiet(b));
+}
+
+CASE(destroyed_address)
+{
+	PAIR(.type = IBV_QPT_UD);
+	/* The provider keeps the handle's number behind the public struct. */
+	size_t size = malloc_usable_size(a->ah);
+	struct ibv_ah *copy = memcpy(MADE(malloc(size)), a->ah, size);
+
+	transfer(a, 100);
+	OK(ibv_destroy_ah(a->ah));
+	a->ah = copy;
+	post_receive(b, 1, piece(b, 0, SIZE));
+	post_send(a, 1, 100);
+	EXPECT(a, LOC_QP_OP_ERR);
+	CHECK(stays_quiet(b));
+	a->ah = NULL;
+}
+
+CASE(adjoining_buffers_are_checked_each)
+{
+	for (int wrong_key = 0; wrong_key < 2; wrong_key++) {
+		PAIR(.sges = 2);
+		size_t start = wrong_key ? 0 : SIZE - 150;
+		struct ibv_sge list[] = { piece(a, start, 100), piece(a, start + 100, 100) };
+		struct ibv_send_wr wr = request(a, IBV_WR_SEND, list);
+
+		list[1].lkey ^= wrong_key;
+		wr.num_sge = 2;
+		post_receive(b, 1, piece(b, 0, SIZE));
+		OK(post(a, wr));
+		EXPECT(a, LOC_PROT_ERR);
+		CHECK(stays_quiet(b));
+	}
 }

@@ -249,3 +249,35 @@ CASE(read_is_not_overtaken_by_a_write)
 	CHECK(is_filled(a->data, 3 * PAGE, 5));
 	SAME(b->data, a->data + 4 * PAGE, 3 * PAGE);
 }
+
+/* The receiver's buffers end within the header, at its end and within the payload. */
+CASE(datagram_in_pieces)
+{
+	static const uint32_t cuts[] = { 1, GRH - 1, GRH, GRH + 1, GRH + 299 };
+	PAIR(.type = IBV_QPT_UD, .sges = 3);
+	struct ibv_sge sent[] = { piece(a, 0, 24), piece(a, 24, 176), piece(a, PAGE, 100) };
+	struct ibv_send_wr wr = request(a, IBV_WR_SEND, sent);
+
+	wr.num_sge = 3;
+	for (size_t i = 0; i < COUNT(cuts); i++) {
+		struct ibv_sge list[] = { piece(b, 0, cuts[i]), piece(b, PAGE, PAGE) };
+		uint8_t whole[GRH + 300];
+		struct ibv_ah_attr back;
+		struct ibv_wc wc;
+
+		memset(b->data, 0, 2 * PAGE);
+		post_receive_list(b, 1, list, 2);
+		OK(post(a, wr));
+		EXPECT(a, SUCCESS);
+		wc = EXPECT(b, SUCCESS);
+		EQUAL(wc.byte_len, sizeof(whole));
+
+		memcpy(whole, b->data, cuts[i]);
+		memcpy(whole + cuts[i], b->data + PAGE, sizeof(whole) - cuts[i]);
+		SAME(whole + GRH, a->data, 200);
+		SAME(whole + GRH + 200, a->data + PAGE, 100);
+		/* This checks an IPv4 header's checksum too. */
+		OK(ibv_init_ah_from_wc(host_b.context, 1, &wc, (struct ibv_grh *)whole, &back));
+		SAME(&back.grh.dgid, &host_a.gid, sizeof(host_a.gid));
+	}
+}
