@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import sys
 from collections.abc import Callable
@@ -149,6 +150,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--append", default="", help="its module parameters, as for scripts/vm")
     parser.add_argument("--output", type=Path, default=TOP / "bench-results", help="a folder")
     options = parser.parse_args()
+    # Any other folder would be one of the build environment's own, and vanish with it.
+    if not any(map(options.output.resolve().is_relative_to, (TOP, os.environ["RDMA_RUST_CACHE"]))):
+        parser.error(f"cannot write to {options.output}; name a folder in {TOP}")
     names = [*(row.name for row in ROWS), native.NAME]
     for part in options.names:
         if not any(part in name for name in names):

@@ -121,6 +121,12 @@ def test_vm_names_the_cure_for_a_bad_option(arguments):
     assert arguments.split()[-1] in result.stderr and "to fix it" in result.stderr
 
 
+def test_bench_refuses_a_folder_whose_files_would_vanish():
+    refused = run("scripts/bench", "--list", "--output", "/run/results")
+    assert refused.returncode == 2 and "cannot write to /run/results" in refused.stderr
+    assert "connect-1000" in run("scripts/bench", "--list", "--output", "results").stdout
+
+
 def test_setup_resumes_after_a_failed_step(tmp_path):
     def step(command):
         script = f'. scripts/lib/common.sh; step "$1/done" work bash -c "{command}"'
