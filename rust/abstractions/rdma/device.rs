@@ -142,9 +142,16 @@ impl Device {
         unsafe { (*self.as_raw()).ops.driver_id == bindings::rdma_driver_id_RDMA_DRIVER_RXE }
     }
 
+    /// Returns whether the device has this name at present.
+    pub fn is_named(&self, name: &CStr) -> bool {
+        // SAFETY: The device is alive. A rename may tear the array, but cannot free it.
+        let own = unsafe { (&raw const (*self.as_raw()).name).read_volatile() };
+        CStr::from_bytes_until_nul(&own) == Ok(name)
+    }
+
     /// Runs `f` while the device cannot finish being unregistered. Fails if it has.
     #[inline]
-    pub(crate) fn while_registered<T>(&self, f: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn while_registered<T>(&self, f: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: By the invariants the device is allocated.
         if !unsafe { bindings::ib_device_try_get(self.as_raw()) } {
             return Err(ENODEV);

@@ -26,7 +26,7 @@ pub enum Notify {
 /// A completion queue.
 pub trait Operations: Send + Sync + Sized + 'static {
     /// Creates one with room for at least `entries`, which is within the device's limit.
-    fn create(entries: u32, events: Arc<CqEvents>, user: Option<&UserData>) -> Result<Arc<Self>>;
+    fn create(entries: u32, events: CqEvents, user: Option<&UserData>) -> Result<Arc<Self>>;
 
     /// Returns how many entries it has room for.
     fn capacity(&self) -> u32;

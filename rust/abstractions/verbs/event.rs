@@ -1,41 +1,154 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The way from an object to its consumer's handlers.
+//!
+//! A consumer may call a verb under a lock that its handler takes. So no handler runs inside the
+//! call that causes its event, as `Documentation/infiniband/core_locking.rst` asks. They run in a
+//! softirq, and those of one object never at the same time.
 
-use crate::bindings;
-use core::ptr::NonNull;
+use crate::{
+    bindings,
+    device::PORT, //
+};
+use core::marker::PhantomData;
 use kernel::{
     prelude::*,
     sync::{
-        Arc,
-        LockClassKey,
-        SpinLockIrq, //
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    },
+    workqueue::{
+        self,
+        impl_has_work,
+        new_work,
+        Work,
+        WorkItem, //
     }, //
 };
 
-/// Lockdep wants one address for a class's name, and generic code may have several copies.
-#[inline(never)]
-fn lock_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
-    (c"Events::target", kernel::static_lock_class!())
+/// The events of objects. Those that wait together are delivered in this order, which is the one
+/// in which they can happen.
+const ORDER: [bindings::ib_event_type; 11] = [
+    QpEvent::Established as u32,
+    QpEvent::Drained as u32,
+    QpEvent::PathMigrated as u32,
+    QpEvent::PathMigrationFailed as u32,
+    QpEvent::InvalidRequest as u32,
+    QpEvent::AccessViolation as u32,
+    QpEvent::Fatal as u32,
+    QpEvent::LastReceiveReached as u32,
+    bindings::ib_event_type_IB_EVENT_CQ_ERR,
+    bindings::ib_event_type_IB_EVENT_SRQ_LIMIT_REACHED,
+    bindings::ib_event_type_IB_EVENT_SRQ_ERR,
+];
+
+/// An object that has handlers.
+#[derive(Clone, Copy)]
+pub(crate) enum Target {
+    Cq(*mut bindings::ib_cq),
+    Qp(*mut bindings::ib_qp),
+    Srq(*mut bindings::ib_srq),
 }
 
-/// Calls the handlers of the C object `C`, until that is destroyed.
-///
-/// Handlers run with interrupts off, as they do on hardware.
+/// What an object's handlers have yet to hear.
 ///
 /// # Invariants
 ///
-/// While `target` is locked and not `None`, it points to a valid object.
+/// `target` is valid until `work` is disabled.
 #[pin_data]
-pub struct Events<C> {
+struct Pending {
+    target: Target,
+    completions: Atomic<u32>,
+    /// A bit for each type of event.
+    events: Atomic<u32>,
     #[pin]
-    target: SpinLockIrq<Option<NonNull<C>>>,
+    work: Work<Self>,
 }
 
-// SAFETY: The handlers may be called from any thread, and the pointer is locked.
-unsafe impl<C> Send for Events<C> {}
-// SAFETY: As above.
-unsafe impl<C> Sync for Events<C> {}
+// SAFETY: The handlers may be called from any thread.
+unsafe impl Send for Pending {}
+// SAFETY: Only the work item follows the pointer, and it never runs twice at once.
+unsafe impl Sync for Pending {}
+
+impl_has_work! {
+    impl HasWork<Self> for Pending { self.work }
+}
+
+impl Pending {
+    #[inline(never)]
+    fn new(target: Target) -> Result<Arc<Self>> {
+        let this = pin_init!(Self {
+            target,
+            completions: Atomic::new(0),
+            events: Atomic::new(0),
+            work <- new_work!("Events"),
+        });
+        Arc::pin_init(this, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// # Safety
+    ///
+    /// Only the work item may call this.
+    unsafe fn deliver(&self, kind: bindings::ib_event_type) {
+        let mut event = bindings::ib_event {
+            event: kind,
+            ..Default::default()
+        };
+        // SAFETY: The object is valid while the work item runs, and this is how its handler is
+        // meant to be called.
+        unsafe {
+            let (handler, context);
+            (event.device, handler, context) = match self.target {
+                Target::Cq(cq) => {
+                    event.element.cq = cq;
+                    ((*cq).device, (*cq).event_handler, (*cq).cq_context)
+                }
+                Target::Qp(qp) => {
+                    event.element.qp = qp;
+                    ((*qp).device, (*qp).event_handler, (*qp).qp_context)
+                }
+                Target::Srq(srq) => {
+                    event.element.srq = srq;
+                    ((*srq).device, (*srq).event_handler, (*srq).srq_context)
+                }
+            };
+            if let Some(handler) = handler {
+                handler(&mut event, context);
+            }
+        }
+    }
+}
+
+impl WorkItem for Pending {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        if let Target::Cq(cq) = this.target {
+            for _ in 0..this.completions.xchg(0, Relaxed) {
+                // SAFETY: The CQ is valid by the type invariant, and these are the arguments of
+                // its handler.
+                unsafe {
+                    if let Some(handler) = (*cq).comp_handler {
+                        handler(cq, (*cq).cq_context);
+                    }
+                }
+            }
+        }
+        if this.events.load(Relaxed) != 0 {
+            let events = this.events.xchg(0, Relaxed);
+            for kind in ORDER.into_iter().filter(|kind| events & (1 << kind) != 0) {
+                // SAFETY: This is the work item.
+                unsafe { this.deliver(kind) };
+            }
+        }
+    }
+}
+
+/// Has the handlers of the C object `C` called, until that is destroyed. Works in any context.
+pub struct Events<C>(Arc<Pending>, PhantomData<fn(C)>);
 
 /// The handlers of a completion queue.
 pub type CqEvents = Events<bindings::ib_cq>;
@@ -44,98 +157,94 @@ pub type QpEvents = Events<bindings::ib_qp>;
 /// The handler of a shared receive queue.
 pub type SrqEvents = Events<bindings::ib_srq>;
 
+impl<C> Clone for Events<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<C> Events<C> {
+    /// Queueing orders what came before it ahead of the run, also if the item is queued already.
+    #[inline]
+    fn schedule(&self) {
+        let _ = workqueue::system_bh().enqueue(self.0.clone());
+    }
+
+    fn add(&self, kind: bindings::ib_event_type) {
+        let mut old = 0;
+        while let Err(current) = self.0.events.cmpxchg(old, old | (1 << kind), Relaxed) {
+            old = current;
+        }
+        self.schedule();
+    }
+}
+
 /// The C object's end of its [`Events`]. Dropping it waits for a running handler and stops others.
-pub(crate) struct Source<C>(Arc<Events<C>>);
+pub(crate) struct Source<C>(Events<C>);
 
 impl<C> Source<C> {
     /// # Safety
     ///
-    /// `object` must stay valid until the result is dropped.
-    pub(crate) unsafe fn new(object: *mut C) -> Result<Self> {
-        let (name, key) = lock_class();
-        let events = pin_init!(Events {
-            target <- SpinLockIrq::new(NonNull::new(object), name, key),
-        });
-        Arc::pin_init(events, GFP_KERNEL_ACCOUNT).map(Self)
+    /// `object` must stay valid until the result is dropped, and `kind` keep it as it is.
+    pub(crate) unsafe fn new(object: *mut C, kind: fn(*mut C) -> Target) -> Result<Self> {
+        // INVARIANT: `drop` disables the work item.
+        Pending::new(kind(object)).map(|pending| Self(Events(pending, PhantomData)))
     }
 
-    pub(crate) fn events(&self) -> Arc<Events<C>> {
+    pub(crate) fn events(&self) -> Events<C> {
         self.0.clone()
     }
 }
 
 impl<C> Drop for Source<C> {
     fn drop(&mut self) {
-        *self.0.target.lock() = None;
-    }
-}
-
-/// Calls the event handler of a CQ, QP or SRQ, which differ only in the names of their fields.
-macro_rules! raise {
-    ($events:expr, $element:ident, $context:ident, $kind:expr) => {
-        if let Some(object) = *$events.target.lock() {
-            let mut event = bindings::ib_event {
-                event: $kind,
-                ..Default::default()
-            };
-            event.element.$element = object.as_ptr();
-            // SAFETY: The object is valid while the lock is held, and this is how its handler is
-            // meant to be called.
-            unsafe {
-                event.device = (*object.as_ptr()).device;
-                if let Some(handler) = (*object.as_ptr()).event_handler {
-                    handler(&mut event, (*object.as_ptr()).$context);
-                }
-            }
+        let pending = &self.0 .0;
+        // SAFETY: `self` keeps the work item alive.
+        if unsafe { bindings::disable_work_sync(Work::raw_get(&raw const pending.work)) } {
+            // SAFETY: Queueing gave up a reference for the run to take, and there will be no run.
+            drop(unsafe { Arc::from_raw(Arc::as_ptr(pending)) });
         }
-    };
+    }
 }
 
 impl CqEvents {
     /// Tells the consumer of a completion that it asked to hear of.
     #[inline]
     pub fn completed(&self) {
-        if let Some(cq) = *self.target.lock() {
-            // SAFETY: The CQ is valid under the lock, and these are the handler's arguments.
-            unsafe {
-                if let Some(handler) = (*cq.as_ptr()).comp_handler {
-                    handler(cq.as_ptr(), (*cq.as_ptr()).cq_context);
-                }
-            }
-        }
+        self.0.completions.add(1, Relaxed);
+        self.schedule();
     }
 
     /// Tells the consumer that a completion found no room.
     pub fn overflowed(&self) {
-        raise!(
-            self,
-            cq,
-            cq_context,
-            bindings::ib_event_type_IB_EVENT_CQ_ERR
-        );
+        self.add(bindings::ib_event_type_IB_EVENT_CQ_ERR);
     }
 }
 
 impl SrqEvents {
     /// Tells the consumer that fewer requests are left than its limit.
     pub fn limit_reached(&self) {
-        raise!(
-            self,
-            srq,
-            srq_context,
-            bindings::ib_event_type_IB_EVENT_SRQ_LIMIT_REACHED
-        );
+        self.add(bindings::ib_event_type_IB_EVENT_SRQ_LIMIT_REACHED);
+    }
+
+    /// Tells the consumer that the queue is of no more use.
+    pub fn failed(&self) {
+        self.add(bindings::ib_event_type_IB_EVENT_SRQ_ERR);
     }
 }
 
 /// An asynchronous event of a queue pair.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum QpEvent {
     /// The first request arrived before the QP was ready to send.
     Established = bindings::ib_event_type_IB_EVENT_COMM_EST,
     /// The send queue has drained.
     Drained = bindings::ib_event_type_IB_EVENT_SQ_DRAINED,
+    /// The connection has moved to its alternate path.
+    PathMigrated = bindings::ib_event_type_IB_EVENT_PATH_MIG,
+    /// It could not do so.
+    PathMigrationFailed = bindings::ib_event_type_IB_EVENT_PATH_MIG_ERR,
     /// The peer sent an invalid request.
     InvalidRequest = bindings::ib_event_type_IB_EVENT_QP_REQ_ERR,
     /// The peer violated an access right.
@@ -149,6 +258,45 @@ pub enum QpEvent {
 impl QpEvents {
     /// Reports `event` to the consumer.
     pub fn raise(&self, event: QpEvent) {
-        raise!(self, qp, qp_context, event as bindings::ib_event_type);
+        self.add(event as bindings::ib_event_type);
+    }
+}
+
+/// An asynchronous event of a device or its port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum DeviceEvent {
+    /// The device has failed as a whole.
+    Fatal = bindings::ib_event_type_IB_EVENT_DEVICE_FATAL,
+    /// The link has come up.
+    PortActive = bindings::ib_event_type_IB_EVENT_PORT_ACTIVE,
+    /// The link has gone down.
+    PortError = bindings::ib_event_type_IB_EVENT_PORT_ERR,
+    /// The port has another LID.
+    LidChange = bindings::ib_event_type_IB_EVENT_LID_CHANGE,
+    /// The table of partition keys has changed.
+    PkeyChange = bindings::ib_event_type_IB_EVENT_PKEY_CHANGE,
+    /// The table of GIDs has changed.
+    GidChange = bindings::ib_event_type_IB_EVENT_GID_CHANGE,
+    /// The port has another subnet manager.
+    SmChange = bindings::ib_event_type_IB_EVENT_SM_CHANGE,
+    /// The subnet manager has forgotten its clients.
+    ClientReregister = bindings::ib_event_type_IB_EVENT_CLIENT_REREGISTER,
+}
+
+impl DeviceEvent {
+    /// Reports it to all consumers of `device`. Fails with `ENODEV` unless that is registered.
+    pub fn raise(self, device: &rdma::Device) -> Result {
+        let mut event = bindings::ib_event {
+            device: device.as_raw(),
+            event: self as bindings::ib_event_type,
+            ..Default::default()
+        };
+        event.element.port_num = PORT;
+        device.while_registered(|| {
+            // SAFETY: The device is registered, and its removal waits for the events in the queue.
+            unsafe { bindings::ib_dispatch_event(&event) };
+            Ok(())
+        })
     }
 }

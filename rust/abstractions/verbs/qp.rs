@@ -50,7 +50,7 @@ pub struct Init<'a, Q: Operations> {
     /// Every send request completes visibly.
     pub signal_all: bool,
     /// Its event handler.
-    pub events: Arc<QpEvents>,
+    pub events: QpEvents,
     /// The command, if a program creates it.
     pub user: Option<&'a UserData>,
     pub(crate) address: usize,

@@ -30,7 +30,7 @@ pub trait Operations: Send + Sync + Sized + 'static {
     fn create(
         pd: Pd,
         size: Attributes,
-        events: Arc<SrqEvents>,
+        events: SrqEvents,
         user: Option<&UserData>,
     ) -> Result<Arc<Self>>;
 

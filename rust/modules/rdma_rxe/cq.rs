@@ -55,7 +55,7 @@ pub(crate) struct Overflow;
 
 #[pin_data]
 pub(crate) struct CompletionQueue {
-    events: Arc<CqEvents>,
+    events: CqEvents,
     #[pin]
     state: SpinLockIrq<State>,
 }
@@ -94,7 +94,7 @@ impl CompletionQueue {
 }
 
 impl Operations for CompletionQueue {
-    fn create(capacity: u32, events: Arc<CqEvents>, user: Option<&UserData>) -> Result<Arc<Self>> {
+    fn create(capacity: u32, events: CqEvents, user: Option<&UserData>) -> Result<Arc<Self>> {
         let entries = match user {
             Some(user) => {
                 let ring = abi::completion_ring(capacity)?;

@@ -13,11 +13,9 @@
 //! 4. `Endpoint::inlets`, or else `Qp::context`. No thread holds the latter for two QPs.
 //! 5. `Window::binding`
 //! 6. `Region::state`, which readers may hold for two regions, and then the lock of a pager
-//! 7. the lock of an event handler
-//! 8. the locks of queues, inboxes, loans and tables, of which none is held under another
+//! 7. the locks of queues, inboxes, loans and tables, of which none is held under another
 //!
-//! Consumers' handlers run under `Qp::context` with interrupts off. A request that is posted with
-//! interrupts off is left to a worker, so nothing that a handler may do takes that lock again.
+//! Consumers' handlers run later, under none of them.
 
 #![deny(unsafe_code)]
 

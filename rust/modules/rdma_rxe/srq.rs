@@ -42,7 +42,7 @@ struct State {
 pub(crate) struct SharedQueue {
     /// The domain of the requests' keys, which need not be that of the QP that takes them.
     pub(crate) pd: Pd,
-    events: Arc<SrqEvents>,
+    events: SrqEvents,
     #[pin]
     state: SpinLockIrq<State>,
 }
@@ -65,7 +65,7 @@ impl Operations for SharedQueue {
     fn create(
         pd: Pd,
         size: Attributes,
-        events: Arc<SrqEvents>,
+        events: SrqEvents,
         user: Option<&UserData>,
     ) -> Result<Arc<Self>> {
         let queue = ReceiveQueue::new(size.requests, size.sges, user.is_some())?;

@@ -41,6 +41,7 @@ static struct work {
 } sent, received;
 
 static bool failed;
+static DEFINE_SPINLOCK(consumer_lock);
 
 static void work_done(struct ib_cq *cq, struct ib_wc *wc)
 {
@@ -208,7 +209,7 @@ static void post_atomically(struct irq_work *unused)
 	struct ib_send_wr wr = { .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1,
 				 .send_flags = IB_SEND_INLINE };
 
-	CHECK(irqs_disabled());
+	CHECK(irqs_disabled() || IS_ENABLED(CONFIG_PREEMPT_RT));
 	post_receive(&b);
 	CHECK(!post(&a, &wr));
 	memzero_explicit(text, sizeof(text));
@@ -223,11 +224,49 @@ static void interrupts_off(bool in_handler)
 		irq_work_queue(&interrupt);
 		irq_work_sync(&interrupt);
 	} else {
-		local_irq_disable();
+		guard(spinlock_irqsave)(&consumer_lock);
 		post_atomically(NULL);
-		local_irq_enable();
 	}
 	CHECK(!status_of(&sent) && !status_of(&received) && !strcmp(b.data, "inline"));
+}
+
+static DECLARE_COMPLETION(notified);
+static bool is_posting;
+
+static void note_completion(struct ib_cq *cq, void *context)
+{
+	if (CHECK(!in_task() || !READ_ONCE(is_posting))) {
+		guard(spinlock_irqsave)(&consumer_lock);
+		complete(&notified);
+	}
+}
+
+/* A request that is flushed completes at once, but its handler must wait for the call to end. */
+static void handlers_run_outside_the_call(void)
+{
+	ib_comp_handler usual = a.cq->comp_handler;
+
+	reconnect();
+	CHECK(!ib_modify_qp(a.qp, &(struct ib_qp_attr){ .qp_state = IB_QPS_ERR }, IB_QP_STATE));
+	for (int locked = 0; locked < 2; locked++) {
+		struct ib_send_wr wr = { .opcode = IB_WR_SEND };
+		struct ib_wc wc;
+
+		WRITE_ONCE(a.cq->comp_handler, note_completion);
+		ib_req_notify_cq(a.cq, IB_CQ_NEXT_COMP);
+		if (locked) {
+			guard(spinlock_irqsave)(&consumer_lock);
+			CHECK(!post(&a, &wr));
+		} else {
+			WRITE_ONCE(is_posting, true);
+			CHECK(!post(&a, &wr));
+			WRITE_ONCE(is_posting, false);
+		}
+		CHECK(wait_for_completion_timeout(&notified, 20 * HZ));
+		CHECK(ib_poll_cq(a.cq, 1, &wc) == 1 && wc.status == IB_WC_WR_FLUSH_ERR);
+	}
+	WRITE_ONCE(a.cq->comp_handler, usual);
+	ib_req_notify_cq(a.cq, IB_CQ_NEXT_COMP);
 }
 
 static void drain(void)
@@ -296,6 +335,7 @@ static int __init verbs_consumer_init(void)
 			fast_registration(page);
 		interrupts_off(false);
 		interrupts_off(true);
+		handlers_run_outside_the_call();
 		drain();
 	}
 	close_end(&a);

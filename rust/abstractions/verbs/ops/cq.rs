@@ -12,7 +12,10 @@ use crate::{
         Notify,
         Operations as _, //
     },
-    event::Source,
+    event::{
+        Source,
+        Target, //
+    },
     explain,
     object::Object,
     Provider,
@@ -63,7 +66,7 @@ unsafe extern "C" fn create<P: Provider>(
             true => None,
             false => UserData::from_raw(&raw mut (*bundle).__bindgen_anon_1.hdr.driver_udata),
         };
-        let events = Source::new(cq)?;
+        let events = Source::new(cq, Target::Cq)?;
         let value = state::<P>((*cq).device)
             .admit(Kind::Cq, || P::Cq::create(entries, events.events(), user))?;
         (*cq).cqe = value.capacity() as c_int;

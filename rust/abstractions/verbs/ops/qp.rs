@@ -10,7 +10,10 @@ use super::{
 use crate::{
     bindings,
     device::PORT,
-    event::Source,
+    event::{
+        Source,
+        Target, //
+    },
     invalid,
     object::Object,
     post::{
@@ -94,7 +97,7 @@ unsafe extern "C" fn create<P: Provider>(
             ));
         }
         let srq = (!attr.srq.is_null()).then(|| &SrqObject::<P>::value(attr.srq).value);
-        let events = Source::new(qp)?;
+        let events = Source::new(qp, Target::Qp)?;
         let init = Init {
             kind,
             pd: Pd::of((*qp).pd),

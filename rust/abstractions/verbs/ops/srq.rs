@@ -8,7 +8,10 @@ use super::state::{
 };
 use crate::{
     bindings,
-    event::Source,
+    event::{
+        Source,
+        Target, //
+    },
     explain,
     object::Object,
     post::ReceiveList,
@@ -75,7 +78,7 @@ unsafe extern "C" fn create<P: Provider>(
             sges: asked.max_sge.max(1),
             limit: asked.srq_limit,
         };
-        let (events, user) = (Source::new(srq)?, UserData::from_raw(user));
+        let (events, user) = (Source::new(srq, Target::Srq)?, UserData::from_raw(user));
         let value = state::<P>((*srq).device).admit(Kind::Srq, || {
             P::Srq::create(Pd::of((*srq).pd), size, events.events(), user)
         })?;

@@ -109,7 +109,7 @@ pub(crate) struct Qp {
     pub(crate) send_cq: Arc<CompletionQueue>,
     pub(crate) receive_cq: Arc<CompletionQueue>,
     pub(crate) srq: Option<Arc<SharedQueue>>,
-    pub(crate) events: Arc<QpEvents>,
+    pub(crate) events: QpEvents,
     pub(crate) capacity: Capacity,
     pub(crate) signal_all: bool,
     pub(crate) for_program: bool,
