@@ -32,6 +32,8 @@ use kernel::{
 /// - A DMA region is all of the kernel's memory. So a [`Memory`] may be read or written only where
 ///   a request names it with the region's key, through a QP of its protection domain, and as far
 ///   as its rights allow.
+/// - A consumer may set up the completion handler of a queue until it first arms that. So the
+///   handler may be called only for a queue that has been armed.
 /// - The device that [`Provider::add`] gets has no tables yet, and may never get any. So its port
 ///   and its GIDs may be looked up only on behalf of an object that was created on it.
 ///

@@ -15,6 +15,7 @@ use crate::{
 //   gives a program's QP only its own CQs.
 // - All access to memory goes through `Keys::enter` or a `Loan`, which need the region's key and
 //   the QP's protection domain, and check the rights and the bounds.
+// - Only `CompletionQueue::push` has the completion handler called, and only if `notify` is set.
 // - Only `Hca::has_gid` and the send queue look into the GID table, and only for a QP.
 unsafe impl verbs::Trusted for Device {}
 

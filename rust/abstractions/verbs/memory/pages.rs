@@ -16,7 +16,8 @@ use kernel::{
         PAGE_SHIFT,
         PAGE_SIZE, //
     },
-    prelude::*, //
+    prelude::*,
+    sync::aref::ARef, //
 };
 use support::nospec;
 
@@ -145,12 +146,13 @@ impl PageList {
 ///
 /// # Invariants
 ///
-/// `umem` is owned and pins `pages`, for writing if `writable`.
+/// `umem` is owned and pins `pages`, for writing if `writable`. It points to `_device`.
 pub(super) struct Pinned {
     umem: NonNull<bindings::ib_umem>,
     pages: PageList,
     writable: bool,
     persistent: bool,
+    _device: ARef<rdma::Device>,
 }
 
 // SAFETY: Any thread may release the pages.
@@ -173,6 +175,7 @@ impl Pinned {
             // SAFETY: The result is valid.
             writable: unsafe { (*umem).writable() } != 0,
             persistent: false,
+            _device: device.into(),
         };
         // SAFETY: The result is valid, and its table lists the pinned pages, none in high memory.
         unsafe {
@@ -211,7 +214,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: `self` owns it, and the list of pages goes with it.
+        // SAFETY: `self` owns it and holds its device, and the list of pages goes with it.
         unsafe { bindings::ib_umem_release(self.umem.as_ptr()) };
     }
 }
