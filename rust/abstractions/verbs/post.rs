@@ -59,6 +59,19 @@ fn as_span(list: &[bindings::ib_sge]) -> Span<'_> {
 /// # Invariants
 ///
 /// `next` is null or heads a list that is valid for `'a`.
+///
+/// # Examples
+///
+/// ```
+/// use verbs::abi::Producer;
+/// use verbs::post::ReceiveList;
+///
+/// /// After an error, the consumer is told which request was the first that has not been posted.
+/// fn post(requests: &mut ReceiveList<'_>, ring: &mut Producer) -> Result {
+///     const MAX_BUFFERS: u32 = 4;
+///     requests.move_to(ring, MAX_BUFFERS)
+/// }
+/// ```
 pub struct ReceiveList<'a> {
     next: *const bindings::ib_recv_wr,
     _list: PhantomData<&'a ()>,

@@ -20,6 +20,20 @@ use kernel::{
 /// # Invariants
 ///
 /// The pointer is a netlink message that nobody else uses for `'a`.
+///
+/// # Examples
+///
+/// ```
+/// use verbs::Report;
+///
+/// fn describe(report: &mut Report<'_>, key: u32) -> Result {
+///     report.text(c"kind", c"pinned")?;
+///     if report.is_privileged() {
+///         report.number(c"key", key.into())?;
+///     }
+///     Ok(())
+/// }
+/// ```
 pub struct Report<'a>(*mut bindings::sk_buff, PhantomData<&'a ()>);
 
 impl Report<'_> {
