@@ -2,7 +2,9 @@
 
 //! The header that puts IP addresses into the private data of a REQ or SIDR_REQ.
 //!
-//! It is defined in annex A11 of the InfiniBand specification, the RDMA IP CM service.
+//! It is defined in annex A11 of the InfiniBand specification, the RDMA IP CM service. Its fields
+//! are a version, the IP version in the upper half of a byte, the source port, and the source and
+//! destination addresses.
 
 use core::net::{
     IpAddr,
@@ -16,15 +18,11 @@ use crate::ffi::Address;
 
 const VERSION: u8 = 0;
 
-#[derive(FromBytes, IntoBytes, zerocopy_derive::Immutable)]
-#[repr(C)]
-struct Header {
-    version: u8,
-    /// The IP version is in the upper half.
-    ip_version: u8,
-    source_port: [u8; 2],
-    source: [u8; 16],
-    destination: [u8; 16],
+/// Takes a field of `N` bytes from the front of `data`.
+fn take<const N: usize>(data: &mut &[u8]) -> Result<[u8; N]> {
+    let (field, rest) = data.split_first_chunk().ok_or(EINVAL)?;
+    *data = rest;
+    Ok(*field)
 }
 
 /// An IPv4 address is in the last four bytes.
@@ -45,24 +43,22 @@ pub(crate) struct Addresses<'a> {
 
 impl<'a> Addresses<'a> {
     /// Parses the private data of a request to `port`. One from `AF_IB` may have no addresses.
-    pub(crate) fn parse(data: &'a [u8], port: u16) -> Result<Option<Self>> {
-        let (header, private_data) = Header::read_from_prefix(data).map_err(|_| EINVAL)?;
-        if header.version != VERSION {
+    pub(crate) fn parse(mut data: &'a [u8], port: u16) -> Result<Option<Self>> {
+        let [version, ip_version] = take(&mut data)?;
+        let source_port = u16::from_be_bytes(take(&mut data)?);
+        let (source, destination) = (take(&mut data)?, take(&mut data)?);
+        if version != VERSION {
             return Err(EINVAL);
         }
-        let decode: fn([u8; 16]) -> IpAddr = match header.ip_version >> 4 {
+        let decode: fn([u8; 16]) -> IpAddr = match ip_version >> 4 {
             4 => |[.., a, b, c, d]| Ipv4Addr::new(a, b, c, d).into(),
             6 => IpAddr::from,
             _ => return Ok(None),
         };
         Ok(Some(Self {
-            local: (decode(header.destination), port).into(),
-            peer: (
-                decode(header.source),
-                u16::from_be_bytes(header.source_port),
-            )
-                .into(),
-            private_data,
+            local: (decode(destination), port).into(),
+            peer: (decode(source), source_port).into(),
+            private_data: data,
         }))
     }
 }
@@ -82,14 +78,11 @@ impl<const N: usize> RequestData<N> {
         };
         match (source, destination) {
             (Address::Ip(source), Address::Ip(destination)) => {
-                let header = Header {
-                    version: VERSION,
-                    ip_version: if source.is_ipv4() { 4 << 4 } else { 6 << 4 },
-                    source_port: source.port().to_be_bytes(),
-                    source: encode(source.ip()),
-                    destination: encode(destination.ip()),
-                };
-                this.append(header.as_bytes())?;
+                let ip_version = if source.is_ipv4() { 4 } else { 6 };
+                this.append(&[VERSION, ip_version << 4])?;
+                this.append(&source.port().to_be_bytes())?;
+                this.append(&encode(source.ip()))?;
+                this.append(&encode(destination.ip()))?;
             }
             (Address::Ip(_), Address::Ib(_)) => return Err(EINVAL),
             (Address::Ib(_), _) => (),

@@ -17,7 +17,6 @@ use kernel::{
     }, //
 };
 
-#[vtable]
 impl misc::Operations for Channel {
     type Shared = Numbers;
 

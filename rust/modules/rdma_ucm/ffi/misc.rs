@@ -32,7 +32,6 @@ use kernel::{
 };
 
 /// The state of an open file, and its operations.
-#[vtable]
 pub trait Operations: Sized + Send + Sync + 'static {
     /// What all files of the device share.
     type Shared: Send + Sync;
@@ -180,7 +179,7 @@ struct Table<T>(PhantomData<T>);
 
 impl<T: Operations> Table<T> {
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
-        owner: this_module::<T::OwnerModule>().as_ptr(),
+        owner: this_module::<crate::UserAccess>().as_ptr(),
         open: Some(Self::open),
         release: Some(Self::release),
         write: Some(Self::write),

@@ -63,8 +63,10 @@ impl Notice {
     /// Makes an event that a program asked for.
     pub fn own(event: OwnEvent, status: u32, argument: u64) -> Result<Self> {
         let mut notice = Self::new(event as u32, status);
+        let [a, b, c, d, rest @ ..] = argument.to_ne_bytes();
+        let words = [[a, b, c, d], rest].map(u32::from_ne_bytes);
         // SAFETY: Only an array of integers is set.
-        unsafe { notice.add_details()?.fields() }.param.arg32 = zerocopy::transmute!(argument);
+        unsafe { notice.add_details()?.fields() }.param.arg32 = words;
         Ok(notice)
     }
 
