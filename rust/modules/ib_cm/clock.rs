@@ -12,7 +12,8 @@ use support::time::{
 /// Returns the time. It is rounded up, so that no wait is cut short.
 #[inline]
 pub(crate) fn now() -> Instant {
-    Instant::from_millis((time::Instant::now() - BOOT).as_millis_ceil() as u64)
+    let nanos = (time::Instant::now() - BOOT).as_nanos() as u64;
+    Instant::from_millis(nanos.div_ceil(1_000_000))
 }
 
 #[inline]
