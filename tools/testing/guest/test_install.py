@@ -10,7 +10,10 @@ from harness.debian import BootedDebian, Debian
 
 pytestmark = pytest.mark.soak
 
-TOOLS, PACKAGE, REMOVE, MAKE, UNINSTALL, CHANGE, WHICH, SIGNER, VNG = manual.commands("installing")
+# The first two need a mirror, and the unit has tests of its own.
+_, _, TOOLS, PACKAGE, REMOVE, MAKE, UNINSTALL, CHANGE, WHICH, SIGNER, VNG = (
+    block for block in manual.commands("installing") if "rdma-rxe@" not in block
+)
 IN_CLONE = "cd rdma-rust\n"
 
 
@@ -66,6 +69,10 @@ def use_and_remove(machine, removal):
 
 def test_package_is_lintian_clean(packaged):
     assert packaged.run("lintian --allow-root --fail-on warning *.deb") == ""
+
+
+def test_package_has_the_unit(packaged):
+    assert packaged.run("systemctl is-enabled rdma-rxe@eth0 || true") == "disabled\n"
 
 
 def test_package_in_use(packaged, boot):
