@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from harness import MODULES, TOP, C, manual, traffic
 from harness.debian import BootedDebian, Debian
+from test_without_source import kdir  # noqa: F401
 
 pytestmark = pytest.mark.soak
 
@@ -14,6 +15,7 @@ pytestmark = pytest.mark.soak
 _, _, TOOLS, PACKAGE, REMOVE, MAKE, UNINSTALL, CHANGE, WHICH, SIGNER, VNG = (
     block for block in manual.commands("installing") if "rdma-rxe@" not in block
 )
+VERSION = (TOP / "debian/changelog").read_text().split()[1].strip("()")
 IN_CLONE = "cd rdma-rust\n"
 
 
@@ -62,6 +64,8 @@ def rust_modules_in_use(machine):
 
 def use_and_remove(machine, removal):
     assert rust_modules_in_use(machine) == set(MODULES)
+    versions = machine.run(f"cat /sys/module/{{{','.join(MODULES)}}}/version").split()
+    assert versions == [VERSION] * len(MODULES)
     machine.run(removal)
     assert rust_modules_in_use(machine) == set()
     machine.guest.check_stack()
@@ -89,13 +93,14 @@ def test_virtme_ng(packaged):
 @pytest.mark.parametrize(
     ("release", "change", "cause"),
     [
-        ("7.4.1", "true", "not 7.3"),
+        ("6.12.1", "true", "older than 7.0"),
+        ("7.99.1", "true", "needs linux-source-7.99"),
         ("7.3.101", "sed -i /CONFIG_RUST=/d include/config/auto.conf", "without CONFIG_RUST"),
         ("7.3.102", "sed -i 's/=rustc 1/=rustc 2/' include/config/auto.conf", "built by rustc 2"),
         ("7.3.103", "sed -i s/bpo/old/ include/generated/package.h", "needs linux-source"),
         ("7.3.104", "rm Module.symvers", "make.log"),
     ],
-    ids=["series", "no-rust", "rustc", "source", "build-fails"],
+    ids=["old", "new-series", "no-rust", "rustc", "source", "build-fails"],
 )
 def test_upgrade_to_an_unfit_kernel_succeeds(packaged, release, change, cause):
     output = packaged.run(f"""
@@ -111,6 +116,19 @@ def test_upgrade_to_an_unfit_kernel_succeeds(packaged, release, change, cause):
         [ "$(ls /lib/modules/{release})" = build ]
     """)
     assert output.count(f"Linux {release} keeps its C modules") == 2 and cause in output
+
+
+def test_a_kernel_with_metadata_but_no_source_gets_the_device(packaged, kdir):  # noqa: F811
+    release, headers = "7.3.105", kdir.parents[2]
+    shutil.copytree(headers, packaged.root / headers.relative_to("/"), symlinks=True)
+    output = packaged.run(f"""
+        mkdir /lib/modules/{release}; ln -s {kdir} /lib/modules/{release}/build
+        sed -i /CONFIG_DEBUG_INFO_BTF_MODULES/d {kdir}/include/config/auto.conf
+        run-parts --exit-on-error --arg={release} /etc/kernel/header_postinst.d
+    """)
+    assert "ib_cm, rdma_cm and rdma_ucm stay C" in output
+    files = (packaged.root / f"usr/lib/modules/{release}/updates/dkms").iterdir()
+    assert {file.name.split(".")[0] for file in files} == {"rdma_rust", "rdma_rxe"}
 
 
 def test_clone(debian, boot):
