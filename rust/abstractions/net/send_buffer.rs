@@ -94,14 +94,17 @@ impl SendBuffer {
     }
 
     /// Counts `packets`, as at least `least` bytes, until the stack has passed them on.
+    ///
+    /// The count is also what keeps the socket alive, so `least` is too small to be taken for a
+    /// negative number.
     #[inline]
-    pub fn charge(&self, packets: &mut Outgoing, least: u32) {
+    pub fn charge(&self, packets: &mut Outgoing, least: u16) {
         let skb = packets.skb.as_raw();
         // SAFETY: The buffer is exclusive, and its size is counted nowhere if it has no socket.
         // The socket is live, and stays so for as long as anything is charged to it.
         unsafe {
             if (*skb).sk.is_null() {
-                (*skb).truesize = (*skb).truesize.max(least);
+                (*skb).truesize = (*skb).truesize.max(least.into());
                 bindings::skb_set_owner_w(skb, self.socket.as_ptr());
             }
         }

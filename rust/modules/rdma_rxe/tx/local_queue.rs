@@ -26,7 +26,7 @@ use support::sync::is_online;
 const LIMIT: u32 = 192 << 10;
 
 /// What a socket buffer counts for at least, since most queues limit their number.
-const LEAST_CHARGE: u32 = LIMIT / 64;
+const LEAST_CHARGE: u16 = (LIMIT / 64) as u16;
 
 /// What a packet with a buffer of its own counts for beside its payload, roughly.
 const OVERHEAD: u32 = 1024;
