@@ -21,6 +21,19 @@ use crate::{
 /// Like a [`Membership`], for an owner that does not learn when the device goes away.
 ///
 /// Creating and dropping it sleeps and takes the RTNL lock.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::Ipv4Addr;
+/// use net::igmp::WeakMembership;
+/// use net::Namespace;
+///
+/// /// The result may be kept for any time, even if the interface is removed.
+/// fn subscribe(namespace: &Namespace, interface: c_int) -> Result<WeakMembership> {
+///     WeakMembership::join(namespace, interface, Ipv4Addr::new(239, 1, 2, 3))
+/// }
+/// ```
 pub struct WeakMembership {
     namespace: ARef<Namespace>,
     interface: c_int,

@@ -23,6 +23,19 @@ pub(crate) enum Change {
 /// Makes a device accept a group's packets, and announce that it does, until it is dropped.
 ///
 /// Creating and dropping it sleeps and takes the RTNL lock.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::Ipv4Addr;
+/// use net::multicast::Membership;
+/// use net::Device;
+///
+/// /// Has `device` accept the group's packets for as long as the result is kept.
+/// fn subscribe(device: &Device) -> Result<Membership> {
+///     Membership::join(device, Ipv4Addr::new(239, 1, 2, 3).into())
+/// }
+/// ```
 pub struct Membership {
     device: ARef<Device>,
     group: IpAddr,

@@ -23,6 +23,18 @@ use rdma_bindings as bindings;
 /// # Invariants
 ///
 /// The reference count of the `struct net` is not zero.
+///
+/// # Examples
+///
+/// ```
+/// use net::Namespace;
+///
+/// let own = Namespace::current().ok_or(ESRCH)?;
+/// if *own != *Namespace::initial() {
+///     pr_info!("a container with {} ports to choose from\n", own.local_ports().len());
+/// }
+/// # Ok::<(), Error>(())
+/// ```
 #[repr(transparent)]
 pub struct Namespace(Opaque<bindings::net>);
 

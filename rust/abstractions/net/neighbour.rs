@@ -34,6 +34,26 @@ pub trait Handler: Send + Sync + 'static {
 /// # Invariants
 ///
 /// `block` is on the notifier chain, and calls `Self::notify`.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::IpAddr;
+/// use net::device::LinkAddress;
+/// use net::neighbour::{Handler, Registration};
+/// use net::Device;
+///
+/// struct Watcher;
+///
+/// impl Handler for Watcher {
+///     fn neighbour_updated(&self, device: &Device, _: IpAddr, address: &LinkAddress) {
+///         pr_debug!("a neighbour on {} is at {:x?}\n", device.name(), address.as_bytes());
+///     }
+/// }
+///
+/// let _registration = KBox::pin_init(Registration::new(Watcher), GFP_KERNEL)?;
+/// # Ok::<(), Error>(())
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Handler> {
     handler: T,

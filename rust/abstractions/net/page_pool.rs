@@ -170,6 +170,18 @@ impl PagePool {
 }
 
 /// A pool for each CPU, so that senders on different ones share no lock.
+///
+/// # Examples
+///
+/// ```
+/// use net::batch::Batch;
+/// use net::page_pool::PagePools;
+///
+/// let pools = PagePools::new()?;
+/// let batch = Batch::new(pools.local());
+/// assert_eq!(batch.count(), 0);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct PagePools {
     first: Pin<KBox<PagePool>>,
     others: KVVec<Pin<KBox<PagePool>>>,

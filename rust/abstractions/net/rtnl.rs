@@ -10,6 +10,19 @@ use kernel::types::NotThreadSafe;
 use rdma_bindings as bindings;
 
 /// Proof that this thread holds the RTNL lock, which keeps device notifiers from running.
+///
+/// # Examples
+///
+/// ```
+/// use net::rtnl::Rtnl;
+/// use net::Device;
+///
+/// /// Counts the VLANs that are directly on top of `device`.
+/// fn vlans(device: &Device) -> usize {
+///     let rtnl = Rtnl::lock();
+///     rtnl.uppers(device).filter(|upper| upper.is_vlan()).count()
+/// }
+/// ```
 pub struct Rtnl(NotThreadSafe);
 
 impl Rtnl {

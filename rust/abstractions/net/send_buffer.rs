@@ -51,6 +51,26 @@ struct Shared {
 /// - `self` owns a reference to `socket`, and the `kmalloc` allocation `shared`, whose `queue` is
 ///   the socket's.
 /// - `entry` is on that queue exactly if there is an `owner`, which does not change meanwhile.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use net::batch::Outgoing;
+/// use net::send_buffer::{SendBuffer, Wake};
+///
+/// const SIZE: u32 = 64 << 10;
+///
+/// /// Counts `packets`, and returns whether more may follow. If not, `sender` is woken later.
+/// fn admit(buffer: &mut SendBuffer, packets: &mut Outgoing, sender: Arc<dyn Wake>) -> bool {
+///     buffer.charge(packets, 1024);
+///     let has_room = buffer.used() < SIZE;
+///     if !has_room {
+///         buffer.wait(sender);
+///     }
+///     has_room
+/// }
+/// ```
 pub struct SendBuffer {
     socket: NonNull<bindings::sock>,
     shared: NonNull<Shared>,

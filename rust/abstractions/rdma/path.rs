@@ -58,6 +58,19 @@ impl From<GidType> for PathType {
 /// # Invariants
 ///
 /// The member of the inner union that `rec_type` selects is initialised.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::{IpAddr, Ipv4Addr};
+/// use rdma::{Mtu, PathRec, PathType};
+///
+/// let peer = IpAddr::from(Ipv4Addr::new(10, 0, 0, 2));
+/// let mut path = PathRec::new(PathType::RoceV2);
+/// path.set_dgid(peer.into());
+/// path.set_mtu(Mtu::B1024 as u8);
+/// assert_eq!(path.dgid().to_ip(), peer);
+/// ```
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct PathRec(bindings::sa_path_rec);

@@ -149,6 +149,19 @@ flags! {
 ///
 /// The address vectors in it borrow their source GIDs from whatever they were copied from. This
 /// type never follows those pointers; code that passes it to C must keep the lender alive.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{QpAttr, QpAttrMask, QpState};
+///
+/// /// Returns what takes a datagram QP from RTR to RTS.
+/// fn start_sending(psn: u32) -> (QpAttr, QpAttrMask) {
+///     let mut attr = QpAttr::new(QpState::Rts);
+///     attr.set_sq_psn(psn);
+///     (attr, QpAttrMask::STATE | QpAttrMask::SQ_PSN)
+/// }
+/// ```
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct QpAttr(bindings::ib_qp_attr);

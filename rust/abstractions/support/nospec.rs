@@ -17,6 +17,17 @@ pub fn index(index: usize, len: usize) -> Option<usize> {
 }
 
 /// Like [`slice::get`], for an untrusted `position`.
+///
+/// # Examples
+///
+/// ```
+/// use support::nospec;
+///
+/// const COMMANDS: [&str; 2] = ["open", "close"];
+///
+/// assert_eq!(nospec::get(&COMMANDS, 1), Some(&"close"));
+/// assert_eq!(nospec::get(&COMMANDS, 2), None);
+/// ```
 #[inline]
 pub fn get<T>(slice: &[T], position: usize) -> Option<&T> {
     slice.get(index(position, slice.len())?)

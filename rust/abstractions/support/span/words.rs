@@ -39,6 +39,19 @@ unsafe fn copy_words(from: *const u64, to: *mut u64, count: usize) {
 
 /// Fills a span from pieces of any length and alignment, so that each aligned word of up to eight
 /// bytes changes at once, and the end of the span lands last.
+///
+/// # Examples
+///
+/// ```
+/// use support::span::{Span, SpanMut, WordWriter};
+///
+/// let mut memory = [0u8; 8];
+/// let mut writer = WordWriter::new(SpanMut::from(&mut memory[..]));
+/// writer.write(Span::from(&[1, 2, 3][..]));
+/// writer.write(Span::from(&[4, 5, 6, 7, 8][..]));
+/// assert_eq!(writer.room(), 0);
+/// assert_eq!(memory, [1, 2, 3, 4, 5, 6, 7, 8]);
+/// ```
 pub struct WordWriter<'a> {
     to: SpanMut<'a>,
     /// The first `gathered` bytes are those of the next word, which is not complete yet.
