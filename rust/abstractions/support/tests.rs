@@ -302,7 +302,8 @@ mod suite {
         let guard = lock.lock();
         let under_the_lock = may_disable_bh();
         drop(guard);
-        assert!(!under_the_lock && with_bh_disabled(may_disable_bh));
+        assert!(!under_the_lock);
+        assert_eq!(with_bh_disabled(may_disable_bh), !cfg!(CONFIG_PREEMPT_RT));
         Ok(())
     }
 

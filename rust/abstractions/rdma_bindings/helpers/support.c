@@ -107,14 +107,17 @@ void rdma_helper_read_unlock_bh(rwlock_t *lock)
 	read_unlock_bh(lock);
 }
 
-void rdma_helper_write_lock(rwlock_t *lock)
+unsigned long rdma_helper_write_lock_irqsave(rwlock_t *lock)
 {
-	write_lock(lock);
+	unsigned long flags;
+
+	write_lock_irqsave(lock, flags);
+	return flags;
 }
 
-void rdma_helper_write_unlock(rwlock_t *lock)
+void rdma_helper_write_unlock_irqrestore(rwlock_t *lock, unsigned long flags)
 {
-	write_unlock(lock);
+	write_unlock_irqrestore(lock, flags);
 }
 
 u64 __percpu *rdma_helper_alloc_percpu_u64(size_t count)

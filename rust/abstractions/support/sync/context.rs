@@ -19,7 +19,8 @@ pub fn in_softirq() -> bool {
     unsafe { bindings::in_serving_softirq() }
 }
 
-/// Returns whether `cpu` is running. It stays so while the caller has bottom halves disabled.
+/// Returns whether `cpu` is running. That can change at once on a real-time kernel, and elsewhere
+/// when the caller enables bottom halves.
 #[inline]
 pub fn is_online(cpu: CpuId) -> bool {
     // SAFETY: The number is in range by the invariant of `CpuId`.
@@ -28,11 +29,13 @@ pub fn is_online(cpu: CpuId) -> bool {
 
 /// Returns whether the caller may disable bottom halves, and so take a [`BhLock`] or send a packet.
 ///
+/// A real-time kernel's spinlocks leave no trace that could be read here, so there it never may.
+///
 /// [`BhLock`]: super::BhLock
 #[inline]
 pub fn may_disable_bh() -> bool {
     // SAFETY: Both functions only read the state of this CPU.
-    unsafe { !bindings::irqs_disabled() && !bindings::in_hardirq() }
+    !cfg!(CONFIG_PREEMPT_RT) && unsafe { !bindings::irqs_disabled() && !bindings::in_hardirq() }
 }
 
 /// Runs `f` with bottom halves disabled. Softirqs that it raises run when it returns.

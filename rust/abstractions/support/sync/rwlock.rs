@@ -7,7 +7,6 @@
 use crate::bindings;
 use core::cell::UnsafeCell;
 use kernel::{
-    interrupt::local_interrupt_disable,
     prelude::*,
     sync::{
         atomic::{
@@ -102,14 +101,13 @@ impl<T> RwLock<T> {
     #[inline]
     pub fn write<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         self.writers.add(1, Relaxed);
-        let _interrupts = local_interrupt_disable();
         // SAFETY: The lock is initialised.
-        unsafe { bindings::write_lock(self.lock.get()) };
+        let flags = unsafe { bindings::write_lock_irqsave(self.lock.get()) };
         // SAFETY: Nobody else holds the lock.
         let result = f(unsafe { &mut *self.data.get() });
         self.writers.fetch_sub(1, Relaxed);
-        // SAFETY: The lock was taken above.
-        unsafe { bindings::write_unlock(self.lock.get()) };
+        // SAFETY: The lock was taken above, with these flags.
+        unsafe { bindings::write_unlock_irqrestore(self.lock.get(), flags) };
         result
     }
 }
