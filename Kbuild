@@ -3,9 +3,6 @@
 $(foreach option,RUST INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA, \
 	$(if $(CONFIG_$(option)),,$(error This kernel lacks CONFIG_$(option); enable it and rebuild)))
 
-# rdma_rxe tells by the interrupt flag that a consumer holds a lock which its handlers take.
-$(if $(CONFIG_PREEMPT_RT),$(error The modules do not work with CONFIG_PREEMPT_RT))
-
 # The crates of each module. `rdma_rust` holds those that several modules share.
 crates-rdma_rust := rdma_bindings support net rdma
 crates-ib_cm     := cm ib_cm
@@ -26,7 +23,7 @@ uses-transport := roce
 uses-verbs     := rdma_bindings support net rdma
 uses-rdma_rxe  := support net rdma roce transport verbs
 
-# ib_core's private headers. Debian's header packages lack them.
+# ib_core's private headers, which the connection managers need. Header packages lack them.
 RDMA_CORE_SRC ?= $(srctree)/drivers/infiniband/core
 
 ccflags-y += -I$(src)/include -I$(RDMA_CORE_SRC) -I$(obj)/rust/abstractions/rdma_bindings
@@ -38,11 +35,19 @@ rustflags-y += $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable 
 # The abstractions' KUnit tests, which run when their modules are loaded.
 rustflags-$(CONFIG_RDMA_RUST_KUNIT_TEST) += --cfg CONFIG_RDMA_RUST_KUNIT_TEST
 
-modules := rdma_rust ib_cm rdma_cm rdma_ucm rdma_rxe
+modules := rdma_rust rdma_rxe
+ifneq ($(wildcard $(RDMA_CORE_SRC)/cma_priv.h),)
+modules += ib_cm rdma_cm rdma_ucm
+endif
 obj-m += $(addsuffix .o,$(modules))
 
+include $(src)/rust/compat/Makefile
 include $(src)/scripts/Makefile.crates
 include $(src)/scripts/Makefile.bindgen
+include $(src)/scripts/Makefile.version
+ifeq ($(filter rdma_cm,$(modules)),)
+include $(src)/scripts/Makefile.public
+endif
 ifdef RUSTDOC_OUTPUT
 include $(src)/scripts/Makefile.rustdoc
 endif

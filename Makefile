@@ -20,9 +20,13 @@ endif
 
 export T ROWS PARTS
 
+# The guests' kernel. The environment's ARCH is meant for kbuild.
+$(foreach name,LINUX ARCH FLAVOUR,$(if $(filter command line,$(origin $(name))), \
+	$(eval export RDMA_RUST_$(name) := $$($(name)))))
+
 .PHONY: modules install uninstall clean check-kernel deb test-workloads test-install
 .PHONY: demo test soak bench lint clippy fmt rust-analyzer help
-.PHONY: doc series series-check
+.PHONY: test-kernels doc series series-check
 
 modules: check-kernel
 	+$(complete-headers)
@@ -58,7 +62,10 @@ test-workloads:
 	@scripts/pytest -v $(addprefix tools/testing/guest/test_,storage.py scsi.py middleware.py)
 
 test-install:
-	@scripts/pytest -v tools/testing/guest/test_install.py
+	@scripts/pytest -v tools/testing/guest/test_install*.py
+
+test-kernels:
+	@scripts/test --kernels "$$T"
 
 soak:
 	@scripts/test --soak "$$T"
@@ -106,6 +113,8 @@ With the project's own toolchain and guests, which are set up on first use:
     SCALE=0.01     this fraction of their rounds and minutes
   test-workloads run NVMe, NFS, SRP, iSER, RDS, libfabric, UCX, Open MPI and rsockets
   test-install   install, use and remove the package and a clone
+  test-kernels   run traffic, pyverbs and teardown on each kind of Debian kernel
+    T=NAME         only the kernels whose options contain NAME
   bench          compare with the C modules and TCP
     ROWS='A B'     only the rows whose names contain A or B
   doc            build the manual and the crates' reference in Documentation/output
@@ -117,6 +126,7 @@ With the project's own toolchain and guests, which are set up on first use:
   fmt            format the Rust and Python code
   rust-analyzer  write rust-project.json
 
+LINUX=7.2, LINUX=sid, ARCH=arm64, FLAVOUR=rt and FLAVOUR=cloud choose the guests' kernel.
 `scripts/vm --help` tells how to run a command of your own in a guest.
 endef
 

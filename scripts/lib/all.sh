@@ -4,6 +4,10 @@
 
 # shellcheck source=scripts/lib/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
+# shellcheck source=scripts/lib/choice.sh
+. "$TOP/scripts/lib/choice.sh"
+# shellcheck source=scripts/lib/apt.sh
+. "$TOP/scripts/lib/apt.sh"
 # shellcheck source=scripts/lib/root.sh
 . "$TOP/scripts/lib/root.sh"
 # shellcheck source=scripts/lib/kernel.sh

@@ -2,10 +2,13 @@
 # shellcheck shell=bash disable=SC2034
 # What all scripts share, also those that the package ships.
 
-SERIES=7.3
-SOURCE_ARCHIVE=/usr/src/linux-source-$SERIES.tar.xz
-
 say() { printf '[%s] %s\n' "${0##*/}" "$*" >&2; }
+
+# older VERSION OTHER
+older() { ! printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
+
+# source_package KDIR: prints the name of Debian's package with the source of that kernel.
+source_package() { echo "linux-source-$(cut -d. -f1,2 "$1/include/config/kernel.release")"; }
 
 # die CAUSE [CURE]
 die() {

@@ -12,7 +12,7 @@ SUITE=trixie
 digest() { sha256sum | cut -c1-12; }
 
 # Prints the words of a list file, without its comments.
-list_words() { sed 's/#.*//' "$1" | xargs -n1; }
+list_words() { sed 's/#.*//' "$1" | tr -s ' \n' '\n' | grep .; }
 
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then
@@ -63,8 +63,13 @@ step() {
 	) 9>"$stamp.lock"
 }
 
-ROOT=$CACHE/root-$(list_words "$TOP/scripts/config/packages" | digest)
-DISK=$ROOT.disk
+# root_packages full|small
+root_packages() {
+	local list=$TOP/scripts/config/packages
+	if [ "$1" = full ]; then list_words "$list"; else list_words <(grep -v development$ "$list"); fi
+}
 
-# Where this checkout's modules and test programs are built.
-OUT=$CACHE/out-$(digest <<<"$TOP")
+# The full root, once it is there, serves for the small one too.
+FULL_ROOT=$CACHE/root-$(root_packages full | digest)
+ROOT=$FULL_ROOT
+[ -e "$ROOT.done" ] || ROOT=$CACHE/root-$(root_packages small | digest)

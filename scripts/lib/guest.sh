@@ -23,7 +23,7 @@ stage_modules() {
 		for module in rdma_rust "${rust_modules[@]}"; do
 			cp "$MODULES/$module.ko" "$tree/updates/"
 		done
-		in_root strip --strip-debug "$tree"/updates/*.ko
+		in_root "${CROSS}strip" --strip-debug "$tree"/updates/*.ko
 		key=$(in_root modinfo "$tree"/updates/*.ko | grep -E '^(name|depends|alias|softdep):' | digest)
 	fi
 	INDEX=$KERNEL/index-$key
@@ -35,7 +35,7 @@ stage_modules() {
 stage_boot_modules() {
 	local path count=10
 	mkdir -p "$1"
-	for path in $(awk -F'[: ]+' '$1 ~ /\/(virtio_blk|erofs|overlay|9p|9pnet_virtio)\.ko$/ {
+	for path in $(awk -F'[: ]+' '$1 ~ /\/(virtio_(pci|blk|console)|erofs|overlay|9p|9pnet_virtio)\.ko$/ {
 			for (i = NF; i > 0; i--) if ($i && !seen[$i]++) print $i
 		}' "$INDEX/modules.dep"); do
 		cp "$KERNEL/modules/$path" "$1/$((count++))-${path##*/}"
@@ -48,7 +48,7 @@ kernel_symbols() { [ ! -e "$KERNEL/build/vmlinux" ] || echo "$KERNEL/build/vmlin
 make_initramfs() {
 	local tree=$run/initramfs
 	mkdir -p "$tree"/{bin,files/usr/local,files/etc}
-	cp "$ROOT/usr/bin/busybox" "$tree/bin/"
+	cp "$GUEST_ROOT/usr/bin/busybox" "$tree/bin/"
 	cp "$TOP/scripts/guest/init" "$tree/"
 	cp -r "$TOP/scripts/guest/bin" "$tree/files/usr/local/"
 	stage_modules "$tree/files/usr"

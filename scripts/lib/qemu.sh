@@ -9,18 +9,40 @@ host_tsc_khz() {
 	awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo
 }
 
-add_processor() {
+# Whether the host's own processor runs the guest. Some x86 hosts have a /dev/kvm that cannot.
+accelerated() {
+	[[ -z $CROSS && $clock = real && -w /dev/kvm ]] &&
+		{ [ "$HOST_ARCH" != amd64 ] || grep -qwE 'vmx|svm' /proc/cpuinfo; }
+}
+
+add_amd64_board() {
+	local khz=1000000
+	qemu+=(-machine pc,i8042=off)
+	cmdline+=" console=ttyS0 reboot=triple no_timer_check"
 	# An emulated `rep movsb` moves a byte at a time, and five-level paging slows each TLB miss.
-	local emulated=max,-erms,-fsrm,-fsrs,-fsrc,-fzrm,-la57
-	if [ "$clock" = count ]; then
-		qemu+=(-accel tcg -icount shift=0,sleep=off -cpu "$emulated" -smp 1)
-		cmdline+=" tsc=reliable tsc_early_khz=1000000"
-	elif [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	emulated=max,-erms,-fsrm,-fsrs,-fsrc,-fzrm,-la57
+	! accelerated || return 0
+	# On a busy host the guest fails to calibrate the counter by itself.
+	[[ $clock = count || -n $CROSS ]] || khz=$(host_tsc_khz)
+	cmdline+=" tsc=reliable tsc_early_khz=$khz"
+}
+
+add_arm64_board() {
+	qemu+=(-machine virt,gic-version=max)
+	cmdline+=" console=ttyAMA0"
+	# It has all three page sizes, and no pointer authentication, which is slow to emulate.
+	emulated=neoverse-n1
+}
+
+add_machine() {
+	local emulated
+	"add_${RDMA_RUST_ARCH}_board"
+	if accelerated; then
 		qemu+=(-accel kvm -cpu host -smp "$cpus")
+	elif [ "$clock" = count ]; then
+		qemu+=(-accel tcg -icount shift=0,sleep=off -cpu "$emulated" -smp 1)
 	else
 		qemu+=(-accel tcg -cpu "$emulated" -smp "$cpus")
-		# On a busy host the guest fails to calibrate the counter by itself.
-		cmdline+=" tsc=reliable tsc_early_khz=$(host_tsc_khz)"
 		# While one CPU maps PCI devices, QEMU 10 can send another's MMIO to the wrong one, which
 		# aborts or hangs the guest. So init starts the others, when all devices are mapped.
 		cmdline+=" maxcpus=1"
@@ -140,11 +162,11 @@ relay() {
 }
 
 run_qemu() {
-	local qemu=(qemu-system-x86_64 -machine pc,i8042=off -nodefaults -no-user-config -display none -no-reboot -m "$memory")
-	local cmdline="console=ttyS0 panic=-1 oops=panic reboot=triple printk.time=1 printk.devkmsg=on log_buf_len=4M"
-	cmdline+=" nokaslr lpj=10000000 no_timer_check cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
+	local qemu=("qemu-system-$MACHINE" -nodefaults -no-user-config -display none -no-reboot -m "$memory")
+	local cmdline="panic=-1 oops=panic printk.time=1 printk.devkmsg=on log_buf_len=4M"
+	cmdline+=" nokaslr lpj=10000000 cryptomgr.notests loglevel=$((verbose ? 8 : 5))"
 	local IN_ROOT_MOUNTS=()
-	add_processor
+	add_machine
 	add_storage
 	add_link
 	add_hub

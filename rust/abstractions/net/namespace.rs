@@ -98,7 +98,7 @@ impl Namespace {
         // SAFETY: Only a task itself changes its `nsproxy`, which holds its namespace.
         unsafe {
             let proxy = (*bindings::get_current()).nsproxy;
-            (!proxy.is_null()).then(|| Self::from_raw((*proxy).net_ns).into())
+            (!proxy.is_null()).then(|| Self::from_raw((*proxy).net_ns.cast()).into())
         }
     }
 

@@ -121,6 +121,10 @@ def test_tests_fail_on_a_kernel_report(boot):
     [
         "--stack go",
         "--kernel old",
+        "--linux latest",
+        "--arch riscv64",
+        "--flavour mint",
+        "--arch amd64 --flavour 16k",
         "--clock x",
         "--cpus 0",
         "--memory x",
@@ -137,6 +141,12 @@ def test_vm_names_the_cure_for_a_bad_option(arguments):
     result = vm(*arguments.split())
     assert result.returncode == 1
     assert arguments.split()[-1] in result.stderr and "to fix it" in result.stderr
+
+
+@pytest.mark.parametrize("choice", ["LINUX=latest", "ARCH=riscv64", "FLAVOUR=mint"])
+def test_make_passes_the_choice_of_kernel_on(choice):
+    result = run("make", "demo", choice)
+    assert result.returncode != 0 and f"'{choice.partition('=')[2]}'" in result.stderr
 
 
 def test_bench_refuses_a_folder_whose_files_would_vanish():
