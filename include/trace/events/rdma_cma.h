@@ -138,21 +138,40 @@ TRACE_EVENT(cm_event_done,
 	CMA_ID_PRINT("%s result=%d", cma_event_name(__entry->event), __entry->result)
 );
 
+TRACE_EVENT(cm_id_error,
+	TP_PROTO(const struct rdma_id_private *id, int error, struct va_format *reason),
+	TP_ARGS(id, error, reason),
+	TP_STRUCT__entry(
+		CMA_ID_FIELDS
+		__field(int, error)
+		__vstring(text, reason->fmt, reason->va)
+	),
+	TP_fast_assign(
+		CMA_ID_ASSIGN(id);
+		__entry->error = error;
+		__assign_vstr(text, reason->fmt, reason->va);
+	),
+	CMA_ID_PRINT("error=%d: %s", __entry->error, __get_str(text))
+);
+
 TRACE_EVENT(cm_req_refused,
-	TP_PROTO(const struct ib_device *device, u64 service_id, int error),
-	TP_ARGS(device, service_id, error),
+	TP_PROTO(const struct ib_device *device, u64 service_id, int error,
+		 struct va_format *reason),
+	TP_ARGS(device, service_id, error, reason),
 	TP_STRUCT__entry(
 		__string(devname, device->name)
 		__field(u64, service_id)
 		__field(int, error)
+		__vstring(text, reason->fmt, reason->va)
 	),
 	TP_fast_assign(
 		__assign_str(devname);
 		__entry->service_id = service_id;
 		__entry->error = error;
+		__assign_vstr(text, reason->fmt, reason->va);
 	),
-	TP_printk("device=%s service_id=%#llx error=%d", __get_str(devname), __entry->service_id,
-		  __entry->error)
+	TP_printk("device=%s service_id=%#llx error=%d: %s", __get_str(devname),
+		  __entry->service_id, __entry->error, __get_str(text))
 );
 
 DECLARE_EVENT_CLASS(cma_device,

@@ -48,7 +48,7 @@ impl EventQueue {
             }
             self.len += 1;
         } else {
-            pr_warn_once!("an event is lost because its queue is full\n");
+            pr_warn_once!("BUG: an event is lost because its queue is full\n");
         }
     }
 

@@ -198,7 +198,7 @@ impl State {
     /// Notes that `done` items are dealt with. Returns whether the queue has more.
     fn count_off(&mut self, key: QueueKey, done: u32) -> bool {
         let Some(mut queue) = self.queues.find_mut(&key) else {
-            pr_warn_once!("a queue has gone before its worker\n");
+            pr_warn_once!("BUG: a queue has gone before its worker\n");
             return false;
         };
         self.len -= done;

@@ -91,7 +91,7 @@ impl Shares {
                 entry.remove_node();
             }
         } else {
-            pr_warn_once!("a share is returned that was not taken\n");
+            pr_warn_once!("BUG: a share is returned that was not taken\n");
         }
     }
 }

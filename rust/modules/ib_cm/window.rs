@@ -138,7 +138,7 @@ impl State {
     /// Takes back `credit` and as many `members`. Returns whether an id can now be woken.
     fn take_back(&mut self, flow: Digest, credit: Credit, members: u32) -> bool {
         let Some(mut entry) = self.flows.find_mut(&flow) else {
-            pr_warn_once!("a flow has gone before its members\n");
+            pr_warn_once!("BUG: a flow has gone before its members\n");
             return false;
         };
         let flow = entry.get_mut();

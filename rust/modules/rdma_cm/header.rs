@@ -63,6 +63,14 @@ impl<'a> Addresses<'a> {
     }
 }
 
+/// Why there can be no [`RequestData`].
+pub(crate) enum Unfit {
+    /// The header cannot name a peer that has only a GID.
+    Families,
+    /// The consumer's data are longer than this.
+    Data { room: usize },
+}
+
 /// The private data of an outgoing request that has room for `N` bytes.
 pub(crate) struct RequestData<const N: usize> {
     bytes: [u8; N],
@@ -71,7 +79,7 @@ pub(crate) struct RequestData<const N: usize> {
 
 impl<const N: usize> RequestData<N> {
     /// Puts a header in front of the consumer's `data`, unless the source is `AF_IB`.
-    pub(crate) fn new(source: Address, destination: Address, data: &[u8]) -> Result<Self> {
+    pub(crate) fn new(source: Address, destination: Address, data: &[u8]) -> Result<Self, Unfit> {
         let mut this = Self {
             bytes: [0; N],
             len: 0,
@@ -84,20 +92,22 @@ impl<const N: usize> RequestData<N> {
                 this.append(&encode(source.ip()))?;
                 this.append(&encode(destination.ip()))?;
             }
-            (Address::Ip(_), Address::Ib(_)) => return Err(EINVAL),
+            (Address::Ip(_), Address::Ib(_)) => return Err(Unfit::Families),
             (Address::Ib(_), _) => (),
         }
         this.append(data)?;
         // A listener takes the first byte for a version even when there is no header.
-        *this.bytes.first_mut().ok_or(EINVAL)? = VERSION;
+        if let Some(first) = this.bytes.first_mut() {
+            *first = VERSION;
+        }
         Ok(this)
     }
 
-    fn append(&mut self, data: &[u8]) -> Result {
+    fn append(&mut self, data: &[u8]) -> Result<(), Unfit> {
         let end = self.len + data.len();
         self.bytes
             .get_mut(self.len..end)
-            .ok_or(EINVAL)?
+            .ok_or(Unfit::Data { room: N - self.len })?
             .copy_from_slice(data);
         self.len = end;
         Ok(())

@@ -5,11 +5,13 @@
 //! The submodules hold the operations, in the order of an identifier's life: [`options`],
 //! [`bind`], then [`listen`] and [`request`] or [`resolve`], [`route`] and [`connect`], and
 //! finally [`connection`]. [`placement`] chooses the device and [`qp`] drives the queue pair.
-//! [`loopback`], [`iwarp`], [`service`] and [`multicast`] are for those who need them.
+//! [`loopback`], [`iwarp`], [`service`] and [`multicast`] are for those who need them, and
+//! [`explain`] says why something has failed.
 
 mod bind;
 mod connect;
 mod connection;
+mod explain;
 mod iwarp;
 mod listen;
 mod loopback;
@@ -29,9 +31,11 @@ use core::{
 };
 
 use kernel::{
+    pr_warn_once,
     prelude::*,
     static_lock_class,
     sync::{
+        aref::ARef,
         atomic::Atomic,
         Arc, //
     },
@@ -71,6 +75,7 @@ use crate::{
         Ece,
         Event,
         EventKind,
+        Link,
         Record, //
     },
     groups::Groups,
@@ -156,6 +161,14 @@ fn enter(state: &mut Locked<'_>, phase: Phase) {
     }
 }
 
+/// Unwraps a part of an identifier that its phase guarantees.
+fn guaranteed<T>(part: Option<T>, name: &str) -> Result<T> {
+    part.ok_or_else(|| {
+        pr_warn_once!("BUG: an id lacks its {name}\n");
+        EINVAL
+    })
+}
+
 /// What can call back into an identifier. Dropping it waits for such calls.
 #[derive(Default)]
 struct Callers {
@@ -186,6 +199,13 @@ pub(crate) struct State {
     claim: Option<Claim<CmaId>>,
     /// The reference that the consumer's C pointer stands for.
     consumer: Option<Arc<CmaId>>,
+}
+
+impl State {
+    /// Only for an identifier that has a device.
+    fn attachment(&self) -> Result<&Attachment<CmaId>> {
+        guaranteed(self.attachment.as_ref(), "device")
+    }
 }
 
 #[pin_data]
@@ -257,7 +277,18 @@ impl CmaId {
     }
 
     fn port(&self) -> Result<Port<'_>> {
-        self.record.port().ok_or(EINVAL)
+        let unplaced = || self.invalid(fmt!("the id has no device; bind it or resolve an address"));
+        self.record.port().ok_or_else(unplaced)
+    }
+
+    /// The network device that `link` starts at.
+    fn interface(&self, link: &Link) -> Result<ARef<net::Device>> {
+        link.device(self.namespace()).map_err(|error| {
+            self.fail(
+                error,
+                fmt!("the id has no network interface, or that has gone"),
+            )
+        })
     }
 
     fn is_datagram(&self) -> bool {

@@ -8,6 +8,7 @@ use core::{
 };
 
 use kernel::{
+    pr_warn_once,
     prelude::*,
     rbtree::{
         RBTree,
@@ -169,6 +170,14 @@ impl Progress {
     }
 }
 
+/// Unwraps the entry of a [`Claim`], which only dropping that removes.
+fn claimed<T>(entry: Option<T>) -> Result<T> {
+    entry.ok_or_else(|| {
+        pr_warn_once!("BUG: a port in use is missing from the table\n");
+        EINVAL
+    })
+}
+
 struct Table<T> {
     users: RBTree<Key, Usage<T>>,
     /// Skipped once, so that a port does not come straight back after it was closed.
@@ -230,7 +239,7 @@ impl<T> Table<T> {
 
     fn change_sharing(&mut self, key: &mut Key, sharing: Sharing, listener: Option<Arc<T>>) {
         let usage = self.users.get(key).cloned();
-        if let Some((usage, node)) = usage.zip(self.users.remove_node(key)) {
+        if let Ok((usage, node)) = claimed(usage.zip(self.users.remove_node(key))) {
             let usage = Usage { listener, ..usage };
             *key = self.insert(key.port, sharing, usage, node.into_reservation());
         }
@@ -411,7 +420,7 @@ impl<T> Claim<T> {
 
     fn update(&self, change: impl FnOnce(&mut Usage<T>)) {
         let mut table = self.ports.table.lock();
-        if let Some(usage) = table.users.get_mut(&self.key) {
+        if let Ok(usage) = claimed(table.users.get_mut(&self.key)) {
             change(usage);
         }
     }
@@ -437,7 +446,7 @@ impl<T> Claim<T> {
         let (ports, key) = (&self.ports, self.key);
         let mut table = ports.table.lock();
         if key.sharing == Sharing::Reusable {
-            let usage = table.users.get(&key).cloned().ok_or(EINVAL)?;
+            let usage = claimed(table.users.get(&key))?.clone();
             drop(table);
             table = ports.check(key.port, Sharing::Listening, &usage, Some(key))?;
         }

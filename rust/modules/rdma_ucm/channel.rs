@@ -10,6 +10,7 @@ use crate::{
         Slot, //
     },
     ffi::{
+        explain::refuse,
         id::{
             Handler,
             RdmaCmId, //
@@ -53,11 +54,12 @@ impl Numbers {
 }
 
 /// The error for a name that a file does not have: it is another file's, or nobody's.
-fn not_here(names: &Ida, number: u32) -> Error {
+#[cold]
+fn not_here(kind: &str, names: &Ida, number: u32) -> Error {
     if names.is_taken(number) {
-        EINVAL
+        refuse(EINVAL, fmt!("{kind} {number} is not in this event channel"))
     } else {
-        ENOENT
+        refuse(ENOENT, fmt!("{kind} {number} does not exist"))
     }
 }
 
@@ -104,7 +106,7 @@ impl<T: Handler> Channel<T> {
 
     /// Returns the error for an id that is not in the table.
     pub(crate) fn missing(&self, number: u32) -> Error {
-        not_here(&self.numbers.ids, number)
+        not_here("id", &self.numbers.ids, number)
     }
 
     pub(crate) fn find(&self, number: u32) -> Result<Arc<RdmaCmId<T>>> {
@@ -116,7 +118,10 @@ impl<T: Handler> Channel<T> {
     pub(crate) fn find_with_room(&self, number: u32) -> Result<Arc<RdmaCmId<T>>> {
         match self.contexts().get(number) {
             Some(context) if context.has_room() => Ok(context.id()),
-            Some(_) => Err(ENOBUFS),
+            Some(_) => Err(refuse(
+                ENOBUFS,
+                fmt!("id {number} has too many unfetched events"),
+            )),
             None => Err(self.missing(number)),
         }
     }
@@ -126,7 +131,7 @@ impl<T: Handler> Channel<T> {
         let groups = &self.numbers.groups;
         let in_table = |number| self.contexts().get(number).map(|context| context.id());
         let id = groups.id_of(group).and_then(in_table);
-        id.ok_or_else(|| not_here(&groups.numbers, group))
+        id.ok_or_else(|| not_here("group", &groups.numbers, group))
     }
 
     /// Returns whether an event is queued, and has the next one wake `table`.

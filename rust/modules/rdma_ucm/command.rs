@@ -15,6 +15,10 @@ mod query;
 use crate::{
     endpoint::Channel,
     ffi::{
+        explain::{
+            invalid,
+            refuse, //
+        },
         misc::Caller,
         uapi::{
             Bytes,
@@ -55,14 +59,20 @@ impl Call<'_> {
         let len = match self.input_len {
             len if len >= size_of::<T>() => size_of::<T>(),
             len if len >= old_len => old_len,
-            _ => return Err(EINVAL),
+            len => return Err(invalid(fmt!("in is {len}, but must be at least {old_len}"))),
         };
         command.read_prefix(self.input, len)
     }
 
     /// Checks that there is room for a reply of `len` bytes.
     fn needs_output(&self, len: usize) -> Result {
-        require(self.output_len >= len, ENOSPC)
+        match self.output_len {
+            room if room >= len => Ok(()),
+            room => Err(refuse(
+                ENOSPC,
+                fmt!("out is {room}, but must be at least {len}"),
+            )),
+        }
     }
 
     /// Writes as much of `reply` as there is room for.
@@ -82,8 +92,16 @@ fn user(address: u64) -> UserPtr {
     UserPtr::from_addr(address as usize)
 }
 
-fn require(condition: bool, otherwise: Error) -> Result {
-    condition.then_some(()).ok_or(otherwise)
+/// Fails with [`EINVAL`] unless the `rule` `holds`.
+#[inline]
+fn require(holds: bool, rule: &str) -> Result {
+    holds.then_some(()).ok_or_else(|| invalid(fmt!("{rule}")))
+}
+
+/// Converts the number in the field `name` of a command. Fails with `error` if it means nothing.
+#[inline]
+fn decode<T>(name: &str, raw: u32, convert: impl Fn(u32) -> Option<T>, error: Error) -> Result<T> {
+    convert(raw).ok_or_else(|| refuse(error, fmt!("{name} is {raw}, which is unknown")))
 }
 
 type Command = fn(&Call<'_>) -> Result;
@@ -111,7 +129,7 @@ const fn command_for(opcode: Opcode) -> Command {
         Opcode::GetEvent => event::get,
         Opcode::WriteEvent => event::write,
         Opcode::SetOption => option::set,
-        Opcode::GetOption => |_| Err(ENOSYS),
+        Opcode::GetOption => |_| Err(refuse(ENOSYS, fmt!("options cannot be read"))),
         Opcode::JoinIp => multicast::join_ip,
         Opcode::Join => multicast::join,
         Opcode::Leave => multicast::leave,
@@ -132,9 +150,17 @@ static COMMANDS: [Command; Opcode::ALL.len()] = {
 
 /// Carries out the command in the `len` bytes at `data`.
 pub(crate) fn run(caller: &Caller<'_, Channel>, data: UserPtr, len: usize) -> Result {
-    let body_len = len.checked_sub(size_of::<Header>()).ok_or(EINVAL)?;
+    require(
+        len >= size_of::<Header>(),
+        "a write must hold a whole header",
+    )?;
     let header = Bytes::<Header>::read(data)?;
-    let command = nospec::get(&COMMANDS, header.cmd as usize).ok_or(EINVAL)?;
+    let command = decode(
+        "cmd",
+        header.cmd,
+        |opcode| nospec::get(&COMMANDS, opcode as usize),
+        EINVAL,
+    )?;
     let call = Call {
         caller,
         channel: caller.state(),
@@ -142,7 +168,11 @@ pub(crate) fn run(caller: &Caller<'_, Channel>, data: UserPtr, len: usize) -> Re
         input_len: header.in_.into(),
         output_len: header.out.into(),
     };
-    require(call.input_len <= body_len, EINVAL)?;
+    let body_len = len - size_of::<Header>();
+    require(
+        call.input_len <= body_len,
+        "in must not exceed what is written",
+    )?;
 
     command(&call)
 }

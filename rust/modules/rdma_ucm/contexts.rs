@@ -28,6 +28,7 @@ use crate::ffi::{
 };
 use core::mem;
 use kernel::{
+    pr_warn_once,
     prelude::*,
     rbtree::RBTree, //
 };
@@ -52,6 +53,14 @@ impl<T: Handler> RemovedContext<T> {
     pub(crate) fn destroy(self) {
         self.context.destroy();
     }
+}
+
+/// Unwraps the context or the event that the queue has just named.
+fn queued<T>(entry: Option<T>) -> Option<T> {
+    if entry.is_none() {
+        pr_warn_once!("BUG: the queue names an event that is gone\n");
+    }
+    entry
 }
 
 /// A table must not be dropped while it has contexts.
@@ -124,8 +133,8 @@ impl<T: Handler> Contexts<T> {
     /// Returns the oldest event.
     #[inline]
     pub(crate) fn peek(&mut self) -> Option<(Position, &Notice)> {
-        let context = self.by_number.get_mut(&self.queue.first()?)?;
-        let (position, event) = context.events.oldest()?;
+        let context = queued(self.by_number.get_mut(&self.queue.first()?))?;
+        let (position, event) = queued(context.events.oldest())?;
         Some((position, &event.notice))
     }
 
@@ -133,13 +142,13 @@ impl<T: Handler> Contexts<T> {
     #[inline]
     pub(crate) fn hand_over(&mut self, position: Position) -> Option<Slot<T>> {
         let number = self.queue.first()?;
-        let context = self.by_number.get_mut(&number)?;
-        if context.events.oldest()?.0 != position {
+        let context = queued(self.by_number.get_mut(&number))?;
+        if queued(context.events.oldest())?.0 != position {
             return None;
         }
 
         self.queue.leave(&mut context.events);
-        let mut entry = context.events.queued.find_mut(&position.queued)?;
+        let mut entry = queued(context.events.queued.find_mut(&position.queued))?;
         let cause = mem::take(&mut entry.get_mut().cause);
         let slot = entry.remove_node().into_reservation();
         self.queue.enter(number, &mut context.events);

@@ -7,6 +7,7 @@
 
 pub mod address;
 pub mod discovery;
+pub mod explain;
 pub mod id;
 pub mod ida;
 pub mod misc;

@@ -181,9 +181,35 @@ void rdma_helper_cma_trace_event_done(const struct rdma_id_private *id,
 	trace_cm_event_done(id, event, result);
 }
 
-void rdma_helper_cma_trace_req_refused(const struct ib_device *device, u64 service_id, int error)
+__printf(3, 4)
+void rdma_helper_cma_explain_failure(const struct rdma_id_private *id, int error,
+				     const char *format, ...)
 {
-	trace_cm_req_refused(device, service_id, error);
+	const struct sockaddr *peer = (const struct sockaddr *)&id->id.route.addr.dst_addr;
+	va_list arguments;
+	struct va_format reason = { .fmt = format, .va = &arguments };
+
+	va_start(arguments, format);
+	trace_cm_id_error(id, error, &reason);
+	if (peer->sa_family == AF_INET || peer->sa_family == AF_INET6)
+		pr_debug("rdma_cm: %s: %pISpc to %pISpc: %pV\n", current->comm,
+			 &id->id.route.addr.src_addr, peer, &reason);
+	else
+		pr_debug("rdma_cm: %s: %pV\n", current->comm, &reason);
+	va_end(arguments);
+}
+
+__printf(4, 5)
+void rdma_helper_cma_explain_refusal(const struct ib_device *device, u64 service_id, int error,
+				     const char *format, ...)
+{
+	va_list arguments;
+	struct va_format reason = { .fmt = format, .va = &arguments };
+
+	va_start(arguments, format);
+	trace_cm_req_refused(device, service_id, error, &reason);
+	pr_debug("rdma_cm: %s: %pV\n", device->name, &reason);
+	va_end(arguments);
 }
 
 void rdma_helper_cma_trace_add_one(const struct ib_device *device)

@@ -183,7 +183,7 @@ fn describe(
         Some(Message::Dreq(_)) => ib_cm_event_type_IB_CM_DREQ_RECEIVED,
         Some(Message::Drep(_)) => ib_cm_event_type_IB_CM_DREP_RECEIVED,
         Some(Message::Apr(_)) | None => {
-            pr_warn_once!("a message is delivered that no machine accepts\n");
+            pr_warn_once!("BUG: a message is delivered that no machine accepts\n");
             ib_cm_event_type_IB_CM_APR_RECEIVED
         }
     }

@@ -225,7 +225,7 @@ impl PublicId {
             Some(status) if status == ENOMEM.to_errno() => hold.close(ENOMEM),
             Some(_) => hold.close(ECANCELED),
             None => {
-                pr_warn_once!("an id without a handler has an event\n");
+                pr_warn_once!("BUG: an id without a handler has an event\n");
                 hold.close(ECANCELED);
             }
         }

@@ -145,7 +145,7 @@ impl Outbox {
         let mut state = self.state.lock();
         match state.queued.checked_sub(1) {
             Some(queued) => state.queued = queued,
-            None => pr_warn_once!("a send has completed that was not posted\n"),
+            None => pr_warn_once!("BUG: a send has completed that was not posted\n"),
         }
         let idle = state.queued == 0;
         let unused = state.latest.take_if(|_| idle);

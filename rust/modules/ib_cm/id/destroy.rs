@@ -116,7 +116,7 @@ impl CmId {
         }
         let state = inner.machine.state();
         if inner.machine.close(now).is_err() {
-            pr_warn_once!("the peer is not told of an id that ends in state {state:?}\n");
+            pr_warn_once!("BUG: the peer is not told of an id that ends in state {state:?}\n");
         }
     }
 

@@ -68,7 +68,7 @@ impl CmId {
                 Message::Req(req) => inner.machine.take_req(port.local(), transaction, req),
                 Message::SidrReq(req) => inner.machine.take_sidr_req(transaction, req, sender),
                 _ => {
-                    pr_warn_once!("an id is made for a message that is no request\n");
+                    pr_warn_once!("BUG: an id is made for a message that is no request\n");
                     return Err(Conflict::Drop);
                 }
             }

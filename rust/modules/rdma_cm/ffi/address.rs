@@ -10,6 +10,7 @@ use core::net::{
     SocketAddr, //
 };
 
+use kernel::fmt;
 use net::address::Storage;
 use rdma::Gid;
 
@@ -50,6 +51,13 @@ pub enum Address {
     Ip(SocketAddr),
     /// A GID and a service ID.
     Ib(IbAddress),
+}
+
+/// Shows the host alone.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        core::fmt::Display::fmt(&self.gid().to_ip(), f)
+    }
 }
 
 impl Address {

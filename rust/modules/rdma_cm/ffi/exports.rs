@@ -84,6 +84,13 @@ unsafe fn hold(id: *mut rdma_cm_id) -> Arc<CmaId> {
     unsafe { borrow(id) }.into()
 }
 
+fn unknown_family(id: &CmaId, error: Error, argument: &str) -> Error {
+    id.fail(
+        error,
+        fmt!("{argument} must be of AF_INET, AF_INET6 or AF_IB"),
+    )
+}
+
 fn create(consumer: Consumer<'_>) -> *mut rdma_cm_id {
     CmaId::create(consumer).map_or_else(Error::to_ptr, |id| id.record.as_id())
 }
@@ -199,14 +206,15 @@ unsafe extern "C" fn rdma_set_afonly(id: *mut rdma_cm_id, afonly: c_int) -> c_in
 unsafe extern "C" fn rdma_restrict_node_type(id: *mut rdma_cm_id, node_type: u8) -> c_int {
     // SAFETY: The identifier is valid.
     let id = unsafe { borrow(id) };
-    status(|| id.restrict_nodes(NodeFilter::from_raw(node_type).ok_or(EINVAL)?))
+    let unknown = || id.invalid(fmt!("node_type is {node_type}, but must be IB_CA or RNIC"));
+    status(|| id.restrict_nodes(NodeFilter::from_raw(node_type).ok_or_else(unknown)?))
 }
 
 #[no_mangle]
 unsafe extern "C" fn rdma_bind_addr(id: *mut rdma_cm_id, address: *mut sockaddr) -> c_int {
     // SAFETY: The identifier and the address are valid.
     let (id, address) = unsafe { (hold(id), Address::read(address)) };
-    status(|| id.bind(address.ok_or(EAFNOSUPPORT)?))
+    status(|| id.bind(address.ok_or_else(|| unknown_family(&id, EAFNOSUPPORT, "addr"))?))
 }
 
 #[no_mangle]
@@ -232,10 +240,11 @@ unsafe extern "C" fn rdma_resolve_addr(
         )
     };
     status(|| {
-        let source = source
-            .map(|source| source.ok_or(EAFNOSUPPORT))
-            .transpose()?;
-        id.resolve_address(source, peer.ok_or(EAFNOSUPPORT)?, timeout_ms)
+        let known = |address: Option<Address>, argument| {
+            address.ok_or_else(|| unknown_family(&id, EAFNOSUPPORT, argument))
+        };
+        let source = source.map(|source| known(source, "src_addr")).transpose()?;
+        id.resolve_address(source, known(peer, "dst_addr")?, timeout_ms)
     })
 }
 
@@ -261,7 +270,7 @@ unsafe extern "C" fn rdma_set_ib_path(
 ) -> c_int {
     // SAFETY: The identifier and the path are valid.
     let (id, path) = unsafe { (hold(id), PathRec::from_raw(path)) };
-    status(|| id.set_path(*path.ok_or(EINVAL)?))
+    status(|| id.set_path(*path.ok_or_else(|| id.invalid(fmt!("path_rec is null")))?))
 }
 
 #[no_mangle]
@@ -297,7 +306,8 @@ unsafe extern "C" fn rdma_init_qp_attr(
     // caller has set.
     let (id, attr) = unsafe { (borrow(id), QpAttr::from_raw_mut(attr)) };
     status(|| {
-        attr.state().ok_or(EINVAL)?;
+        attr.state()
+            .ok_or_else(|| id.invalid(fmt!("qp_state is no state of a QP")))?;
         let selected = id.qp_update(&id.record.lock(), attr)?.mask();
         // SAFETY: The mask is writable.
         unsafe { mask.write(selected.0) };
@@ -391,10 +401,10 @@ unsafe extern "C" fn rdma_disconnect(id: *mut rdma_cm_id) -> c_int {
 /// # Safety
 ///
 /// The address must be valid.
-unsafe fn group_name(address: *mut sockaddr) -> Result<GroupName> {
-    Ok(GroupName {
+unsafe fn group_name(address: *mut sockaddr) -> Option<GroupName> {
+    Some(GroupName {
         // SAFETY: The caller vouches for it.
-        address: unsafe { Address::read(address) }.ok_or(EINVAL)?,
+        address: unsafe { Address::read(address) }?,
         kept_at: address.addr(),
     })
 }
@@ -410,13 +420,14 @@ unsafe extern "C" fn rdma_join_multicast(
     let (id, name) = unsafe { (hold(id), group_name(address)) };
     // SAFETY: The consumer passes the context in order to get it back.
     let context = unsafe { GroupContext::new(context) };
+    let name = name.ok_or_else(|| unknown_family(&id, EINVAL, "addr"));
     status(|| id.join(name?, join_state, context))
 }
 
 #[no_mangle]
 unsafe extern "C" fn rdma_leave_multicast(id: *mut rdma_cm_id, address: *mut sockaddr) {
     // SAFETY: The identifier and the address are valid.
-    if let (id, Ok(name)) = unsafe { (hold(id), group_name(address)) } {
+    if let (id, Some(name)) = unsafe { (hold(id), group_name(address)) } {
         id.leave(&name);
     }
 }

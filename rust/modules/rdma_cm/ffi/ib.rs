@@ -52,6 +52,16 @@ pub const REQ_DATA_LEN: usize = bindings::ib_cm_data_size_IB_CM_REQ_PRIVATE_DATA
 /// The room for private data in a SIDR_REQ.
 pub const SIDR_REQ_DATA_LEN: usize =
     bindings::ib_cm_data_size_IB_CM_SIDR_REQ_PRIVATE_DATA_SIZE as usize;
+/// The room for private data in a REP.
+pub const REP_DATA_LEN: usize = bindings::ib_cm_data_size_IB_CM_REP_PRIVATE_DATA_SIZE as usize;
+/// The room for private data in a REJ.
+pub const REJ_DATA_LEN: usize = bindings::ib_cm_data_size_IB_CM_REJ_PRIVATE_DATA_SIZE as usize;
+/// The room for private data in a SIDR_REP.
+pub const SIDR_REP_DATA_LEN: usize =
+    bindings::ib_cm_data_size_IB_CM_SIDR_REP_PRIVATE_DATA_SIZE as usize;
+
+/// The status of a SIDR_REP for a service that nobody listens for.
+pub const SIDR_UNSUPPORTED: c_int = bindings::ib_cm_sidr_status_IB_SIDR_UNSUPPORTED as c_int;
 
 /// The reason in a REJ message.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +70,8 @@ pub struct RejectReason(pub u32);
 impl RejectReason {
     /// The consumer declined.
     pub const CONSUMER: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED);
+    /// Nobody listens for the service.
+    pub const NO_LISTENER: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_INVALID_SERVICE_ID);
     /// The path MTU is too large.
     pub const INVALID_MTU: Self = Self(bindings::ib_cm_rej_reason_IB_CM_REJ_INVALID_MTU);
     /// The peer has another connection or request for the queue pair.

@@ -100,18 +100,29 @@ pub fn find_gid(
     }
 }
 
+fn parent(port: Port<'_>) -> Option<ARef<net::Device>> {
+    // SAFETY: The port exists, and the result is null or a new reference.
+    unsafe {
+        net::Device::from_held(bindings::ib_device_get_netdev(
+            port.device().as_raw(),
+            port.number(),
+        ))
+    }
+}
+
+/// Whether the port is on `device`, or on a network device beneath that.
+pub fn is_beneath(port: Port<'_>, device: &net::Device) -> bool {
+    let parent = parent(port);
+    let is_parent = |lower: &net::Device| (parent.as_deref() == Some(lower)).then_some(());
+    device.find_downwards(is_parent).is_some()
+}
+
 /// Whether the packets for the addresses of `device` reach this port of `rdma_rxe`.
 ///
 /// `ib_core` gives those addresses to every port beneath `device`, but only the nearest gets the
 /// packets.
 pub fn is_nearest(port: Port<'_>, device: &net::Device) -> bool {
-    // SAFETY: The port exists, and the result is null or a new reference.
-    let parent = unsafe {
-        net::Device::from_held(bindings::ib_device_get_netdev(
-            port.device().as_raw(),
-            port.number(),
-        ))
-    };
+    let parent = parent(port);
     let verdict = device.find_downwards(|lower| match parent.as_deref() == Some(lower) {
         true => Some(true),
         false => has_software_roce(lower).then_some(false),

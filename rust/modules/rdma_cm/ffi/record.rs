@@ -253,20 +253,24 @@ impl<S> Record<S> {
 
     /// Passes an event of the queue pair to the channel. Works in any context.
     pub fn notify(&self, event: bindings::ib_event_type) -> Result {
-        let port = self.port().ok_or(EINVAL)?;
+        let has_ib_cm = self.port().is_some_and(Port::has_ib_cm);
         // SAFETY: The channel cannot be replaced while the spinlock is held. On a port with the
         // InfiniBand connection manager it is one of its identifiers.
         let status = unsafe {
             let flags = bindings::spin_lock_irqsave(field!(self, lock));
             let status = match *field!(self, cm_id.ib) {
                 id if id.is_null() => EINVAL.to_errno(),
-                id if port.has_ib_cm() => bindings::ib_cm_notify(id, event),
+                id if has_ib_cm => bindings::ib_cm_notify(id, event),
                 _ => 0,
             };
             bindings::spin_unlock_irqrestore(field!(self, lock), flags);
             status
         };
-        kernel::error::to_result(status)
+        kernel::error::to_result(status).map_err(|error| {
+            let rule = "COMM_EST needs a connection that waits for its RTU, and PATH_MIG one with \
+                        an alternate path";
+            self.fail(error, fmt!("QP event {event} does not apply: {rule}"))
+        })
     }
 }
 

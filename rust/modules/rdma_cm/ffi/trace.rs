@@ -2,8 +2,15 @@
 
 //! The tracepoints of the system `rdma_cma`.
 //!
+//! The reasons for failures go to dynamic debug too. C gets them as arguments for `%pA`, so they
+//! are formatted only if someone listens.
+//!
 //! C header: `include/trace/events/rdma_cma.h`
 
+use kernel::{
+    fmt::Arguments,
+    prelude::*, //
+};
 use rdma::Device;
 
 use crate::ffi::{
@@ -59,10 +66,23 @@ steps! {
     Destroy = cma_trace_id_destroy,
 }
 
-/// Traces a request that no consumer gets to see.
-pub fn request_refused(device: &Device, service_id: u64, error: kernel::error::Error) {
-    // SAFETY: The tracepoint only reads the device, which is alive.
-    unsafe { bindings::cma_trace_req_refused(device.as_raw(), service_id, error.to_errno()) };
+impl<S> Record<S> {
+    /// Says why the identifier fails with `error`, and returns that. Works in any context.
+    #[cold]
+    pub fn fail(&self, error: Error, reason: Arguments<'_>) -> Error {
+        let (errno, format) = (error.to_errno(), c"%pA".as_char_ptr());
+        // SAFETY: The record is alive and only read. `%pA` takes a pointer to `Arguments`.
+        unsafe { bindings::cma_explain_failure(self.as_raw(), errno, format, &raw const reason) };
+        error
+    }
+}
+
+/// Says why a request is turned down with `error`.
+#[cold]
+pub fn request_refused(device: &Device, service_id: u64, error: Error, reason: Arguments<'_>) {
+    let (device, errno, format) = (device.as_raw(), error.to_errno(), c"%pA".as_char_ptr());
+    // SAFETY: The device is alive and only read. `%pA` takes a pointer to `Arguments`.
+    unsafe { bindings::cma_explain_refusal(device, service_id, errno, format, &raw const reason) };
 }
 
 /// Traces the arrival of a device.

@@ -10,6 +10,7 @@ use rdma::PortSpace;
 
 use super::{
     enter,
+    guaranteed,
     CmaId,
     Locked,
     Phase, //
@@ -29,19 +30,23 @@ use crate::{
 
 impl CmaId {
     pub(crate) fn bind(self: &Arc<Self>, source: Address) -> Result {
-        let peer = Address::unspecified(source.family());
-        self.bind_towards(&mut self.record.lock(), source, peer)
+        let mut state = self.record.lock();
+        if !matches!(state.phase, Phase::Idle) {
+            return Err(self.wrong_phase(&state, "bind", "is new"));
+        }
+        self.bind_towards(&mut state, source, Address::unspecified(source.family()))
     }
 
-    /// Binds, or changes nothing. A known `peer` lets the identifier share a port that it picks.
+    /// Binds a new identifier, or changes nothing. A known `peer` lets it share a port that it
+    /// picks.
     pub(super) fn bind_towards(
         self: &Arc<Self>,
         state: &mut Locked<'_>,
         source: Address,
         peer: Address,
     ) -> Result {
-        if !matches!(state.phase, Phase::Idle) || source.link_scope() == Some(0) {
-            return Err(EINVAL);
+        if source.link_scope() == Some(0) {
+            return Err(self.invalid(fmt!("a link-local address needs sin6_scope_id")));
         }
         let (link, placement) = if source.is_wildcard() {
             match self.place_on_loopback(state.options.nodes, &source)? {
@@ -63,10 +68,16 @@ impl CmaId {
         } else {
             Sharing::Exclusive
         };
-        let space = self.space_for(&source).ok_or(EPROTONOSUPPORT)?;
+        let space = self.space_for(&source).ok_or_else(|| {
+            self.fail(
+                EPROTONOSUPPORT,
+                fmt!("the address is not in the port space of the id"),
+            )
+        })?;
         let usage = Usage::new(&source, &peer, only_family);
         let (ports, namespace) = (&self.manager.ports, self.namespace());
-        let claim = Claim::new(ports, namespace, space, source.port(), sharing, usage)?;
+        let claim = Claim::new(ports, namespace, space, source.port(), sharing, usage)
+            .map_err(|error| self.port_unavailable(error, &source))?;
 
         state.set_source(with_port(source, space, claim.number()));
         state.set_destination(peer);
@@ -80,11 +91,28 @@ impl CmaId {
         Ok(())
     }
 
+    /// Says why the port of `source` cannot be had.
+    #[cold]
+    pub(super) fn port_unavailable(&self, error: Error, source: &Address) -> Error {
+        let port = source.port();
+        let reason = match error {
+            EADDRNOTAVAIL if port == 0 => "cannot be chosen: all of ip_local_port_range is in use",
+            EADDRNOTAVAIL => "is in use, and one of the two addresses is a wildcard",
+            EADDRINUSE => "is in use",
+            EACCES => "needs CAP_NET_BIND_SERVICE",
+            _ => return error,
+        };
+        self.fail(error, fmt!("port {port} of {source} {reason}"))
+    }
+
     /// The link that starts at a local address.
     pub(super) fn link_from(&self, source: &Address) -> Result<Link> {
         match source {
             Address::Ip(ip) => {
                 Link::of_local_address(self.namespace(), *ip, source.link_scope().unwrap_or(0))
+                    .map_err(|error| {
+                        self.fail(error, fmt!("no interface has the address {source}"))
+                    })
             }
             Address::Ib(ib) => Ok(Link::of_ib_port(ib.gid, ib.pkey)),
         }
@@ -115,15 +143,23 @@ fn with_port(mut address: Address, space: PortSpace, port: u16) -> Address {
     address
 }
 
+/// The local address, which a bound identifier has.
+pub(super) fn source(state: &Locked<'_>) -> Result<Address> {
+    guaranteed(state.source(), "address")
+}
+
 /// The local and the peer's address, which a bound identifier has.
 #[inline(always)]
 pub(super) fn addresses(state: &Locked<'_>) -> Result<(Address, Address)> {
-    state.source().zip(state.destination()).ok_or(EINVAL)
+    guaranteed(state.source().zip(state.destination()), "addresses")
 }
 
 /// Tells the port table of a change to the addresses or options.
 pub(super) fn update_claim(state: &Locked<'_>) {
-    if let (Some(claim), Ok((source, peer))) = (&state.claim, addresses(state)) {
+    let Some(claim) = &state.claim else {
+        return;
+    };
+    if let Ok((source, peer)) = addresses(state) {
         claim.set_usage(Usage::new(
             &source,
             &peer,

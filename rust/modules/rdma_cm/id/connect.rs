@@ -8,10 +8,12 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
+use rdma::QpType;
 
 use super::{
     bind,
     enter,
+    guaranteed,
     qp,
     tasks::Task,
     CmaId,
@@ -33,7 +35,10 @@ use crate::{
         Event,
         EventKind, //
     },
-    header::RequestData,
+    header::{
+        RequestData,
+        Unfit, //
+    },
     mtu::{
         self,
         SavedRequest, //
@@ -72,7 +77,7 @@ impl CmaId {
     ) -> Result {
         let mut state = self.record.lock();
         if !matches!(state.phase, Phase::RouteResolved) {
-            return Err(EINVAL);
+            return Err(self.wrong_phase(&state, "connect", "has resolved its route"));
         }
         state.ece = ece.unwrap_or(state.ece);
         let param = qp::settle_identity(&mut state, param);
@@ -82,7 +87,7 @@ impl CmaId {
         } else if port.has_iw_cm() {
             self.connect_iwarp(&mut state, &param)
         } else {
-            Err(ENOSYS)
+            Err(self.fail(ENOSYS, fmt!("the port has no connection manager")))
         };
         match result {
             Ok(()) => enter(&mut state, Phase::Connection),
@@ -101,14 +106,23 @@ impl CmaId {
         let (source, peer) = bind::addresses(state)?;
         let port = self.port()?;
         let channel = ib::IbCmId::new(port.device(), self.clone())?;
+        let unfit = |unfit| match unfit {
+            Unfit::Families => self.invalid(fmt!("an id with an IP address cannot reach a GID")),
+            Unfit::Data { room } => self.too_much_data(param.private_data, room),
+        };
         if self.is_datagram() {
             let data =
-                RequestData::<{ ib::SIDR_REQ_DATA_LEN }>::new(source, peer, param.private_data)?;
+                RequestData::<{ ib::SIDR_REQ_DATA_LEN }>::new(source, peer, param.private_data)
+                    .map_err(unfit)?;
             self.trace(Step::SendSidrReq);
-            let (target, claim) = (self.target(state)?, state.claim.as_ref().ok_or(EINVAL)?);
+            let (target, claim) = (
+                self.target(state)?,
+                guaranteed(state.claim.as_ref(), "port")?,
+            );
             claim.set_asking(true);
             channel
                 .resolve(target, data.as_slice())
+                .map_err(|error| self.cannot_request(error))
                 .inspect_err(|_| claim.set_asking(false))?;
         } else {
             let saved = SavedRequest {
@@ -116,7 +130,7 @@ impl CmaId {
                     private_data: &[],
                     ..param
                 },
-                data: RequestData::new(source, peer, param.private_data)?,
+                data: RequestData::new(source, peer, param.private_data).map_err(unfit)?,
                 has_fallen_back: false,
             };
             self.send_request(state, &channel, &saved)?;
@@ -130,9 +144,11 @@ impl CmaId {
 
     fn target<'a>(&self, state: &'a Locked<'_>) -> Result<Target<'a>> {
         Ok(Target {
-            path: state.path().ok_or(EINVAL)?,
+            path: guaranteed(state.path(), "path")?,
             source: state.source_gid(),
-            service_id: self.record.service_id(&state.destination().ok_or(EINVAL)?),
+            service_id: self
+                .record
+                .service_id(&guaranteed(state.destination(), "peer")?),
             response_timeout: RESPONSE_TIMEOUT,
             retries: RETRIES,
         })
@@ -148,14 +164,19 @@ impl CmaId {
             private_data: saved.data.as_slice(),
             ..saved.param
         };
-        let qp_type = self.record.qp_type().ok_or(EINVAL)?;
+        let qp_type = match self.record.qp_type() {
+            Some(kind @ (QpType::Rc | QpType::Uc | QpType::XrcInitiator)) => kind,
+            _ => return Err(self.invalid(fmt!("qp_type must be RC, UC, UD or XRC_SEND"))),
+        };
         self.trace(Step::SendReq);
-        channel.connect(
-            self.target(state)?,
-            state.data_paths(),
-            qp_type,
-            &offer(state, param),
-        )
+        channel
+            .connect(
+                self.target(state)?,
+                state.data_paths(),
+                qp_type,
+                &offer(state, param),
+            )
+            .map_err(|error| self.cannot_request(error))
     }
 
     /// Arranges to repeat a rejected request with a smaller MTU. Returns whether that can help.
@@ -190,7 +211,8 @@ impl CmaId {
                 return None;
             };
             if state.hung_up {
-                return Some(Event::failed(EventKind::ConnectError, ECONNABORTED));
+                let error = self.fail(ECONNABORTED, fmt!("the id was disconnected too early"));
+                return Some(Event::failed(EventKind::ConnectError, error));
             }
             match self.send_again(state, saved) {
                 Ok(channel) => {

@@ -14,6 +14,7 @@ use rdma::{
 use super::{
     connect,
     enter,
+    guaranteed,
     qp,
     CmaId,
     Locked,
@@ -37,18 +38,22 @@ impl CmaId {
     pub(crate) fn accept(&self, param: Option<ConnParam<'_>>, ece: Option<Ece>) -> Result {
         let mut state = self.record.lock();
         if !matches!(state.phase, Phase::Connection) {
-            return Err(EINVAL);
+            return Err(self.wrong_phase(&state, "accept", "came with a request"));
         }
         state.ece = ece.unwrap_or(state.ece);
         let param = param.map(|param| qp::settle_identity(&mut state, param));
-        let result = match (state.channel().ok_or(EINVAL)?, param) {
+        let result = match (guaranteed(state.channel(), "channel")?, param) {
             (Channel::Ib(channel), _) if self.is_datagram() => self.grant(&state, channel, param),
             (Channel::Ib(channel), Some(param)) => self.reply(&state, channel, param),
             (Channel::Ib(channel), None) => self.confirm(&state, channel),
-            (Channel::Iw(channel), Some(param)) => self
-                .ready_to_receive(&state, Some(&param))
-                .and_then(|()| channel.accept(&param)),
-            (Channel::Iw(_), None) => Err(EINVAL),
+            (Channel::Iw(channel), Some(param)) => {
+                self.ready_to_receive(&state, Some(&param)).and_then(|()| {
+                    channel
+                        .accept(&param)
+                        .map_err(|error| self.cannot_answer(error, &[], 0))
+                })
+            }
+            (Channel::Iw(_), None) => Err(self.invalid(fmt!("iWARP needs conn_param to accept"))),
         };
         state.established |= param.is_none() && result.is_ok();
         result.inspect_err(|_| self.abort(&state))
@@ -57,13 +62,17 @@ impl CmaId {
     fn reply(&self, state: &Locked<'_>, channel: &ib::IbCmId, param: ConnParam<'_>) -> Result {
         self.ready_to_send(state, Some(&param))?;
         self.trace(Step::SendRep);
-        channel.accept(&connect::offer(state, param))
+        channel
+            .accept(&connect::offer(state, param))
+            .map_err(|error| self.cannot_answer(error, param.private_data, ib::REP_DATA_LEN))
     }
 
     fn confirm(&self, state: &Locked<'_>, channel: &ib::IbCmId) -> Result {
         self.ready_to_send(state, None)?;
         self.trace(Step::SendRtu);
-        channel.confirm()
+        channel
+            .confirm()
+            .map_err(|error| self.cannot_answer(error, &[], 0))
     }
 
     fn grant(
@@ -75,25 +84,39 @@ impl CmaId {
         let mut param = param.unwrap_or_default();
         match param.qkey {
             0 => param.qkey = self.qkey(state)?,
-            chosen => qp::agree_on_qkey(state, chosen)?,
+            chosen => self.agree_on_qkey(state, chosen)?,
         }
         param.qp_num = state.qp_num();
         self.trace(Step::SendSidrRep);
-        channel.grant(&param, state.ece)
+        channel
+            .grant(&param, state.ece)
+            .map_err(|error| self.cannot_answer(error, param.private_data, ib::SIDR_REP_DATA_LEN))
     }
 
     /// Gives up a connection that could not be completed. The first error is the one that counts.
     fn abort(&self, state: &Locked<'_>) {
         let _ = qp::flush(state);
-        let _ = self.decline(state, RejectReason::CONSUMER, &[]);
+        if let Some(channel) = state.channel() {
+            let _ = self.decline(channel, RejectReason::CONSUMER, &[]);
+        }
     }
 
     pub(crate) fn reject(&self, reason: RejectReason, private_data: &[u8]) -> Result {
-        self.decline(&self.record.lock(), reason, private_data)
+        let state = self.record.lock();
+        let Some(channel) = state.channel() else {
+            return Err(self.wrong_phase(&state, "reject", "came with a request"));
+        };
+        let room = match channel {
+            Channel::Ib(_) if self.is_datagram() => ib::SIDR_REP_DATA_LEN,
+            Channel::Ib(_) => ib::REJ_DATA_LEN,
+            Channel::Iw(_) => usize::MAX,
+        };
+        self.decline(channel, reason, private_data)
+            .map_err(|error| self.cannot_answer(error, private_data, room))
     }
 
-    fn decline(&self, state: &Locked<'_>, reason: RejectReason, private_data: &[u8]) -> Result {
-        match state.channel().ok_or(EINVAL)? {
+    fn decline(&self, channel: &Channel, reason: RejectReason, private_data: &[u8]) -> Result {
+        match channel {
             Channel::Ib(channel) if self.is_datagram() => {
                 self.trace(Step::SendSidrRep);
                 channel.deny(private_data)
@@ -110,8 +133,9 @@ impl CmaId {
     pub(crate) fn disconnect(&self) -> Result {
         let mut state = self.record.lock();
         state.hung_up |= state.channel().is_some();
-        match state.channel().ok_or(EINVAL)? {
-            Channel::Ib(channel) => {
+        match state.channel() {
+            None => Err(self.wrong_phase(&state, "disconnect", "has a connection")),
+            Some(Channel::Ib(channel)) => {
                 qp::flush(&state)?;
                 self.trace(Step::Disconnect);
                 if channel.request_disconnect().is_ok() {
@@ -121,11 +145,13 @@ impl CmaId {
                 }
                 Ok(())
             }
-            Channel::Iw(channel) => {
+            Some(Channel::Iw(channel)) => {
                 let channel = channel.clone();
                 drop(state);
                 self.trace(Step::Disconnect);
-                channel.disconnect()
+                channel
+                    .disconnect()
+                    .map_err(|error| self.fail(error, fmt!("iWARP has no connection to end")))
             }
         }
     }
@@ -164,8 +190,9 @@ impl CmaId {
         qkey: u32,
         source: Option<&GidEntry>,
     ) -> Result<AhAttr> {
-        qp::agree_on_qkey(state, qkey)?;
-        AhAttr::from_path(self.port()?, &mut state.path().ok_or(EINVAL)?, source)
+        self.agree_on_qkey(state, qkey)?;
+        AhAttr::from_path(self.port()?, &mut guaranteed(state.path(), "path")?, source)
+            .map_err(|error| self.fail(error, fmt!("the route to the peer has gone")))
     }
 
     /// Acts on a message, and makes the consumer's event of it. That may borrow from `route`.
@@ -178,6 +205,14 @@ impl CmaId {
         use ib::Event::*;
         if let Some(claim) = state.claim.as_ref().filter(|_| self.is_datagram()) {
             claim.set_asking(false);
+        }
+        if matches!(state.phase, Phase::Connection) {
+            if let Rejected { reason, detail, .. } = message {
+                if !state.established && self.fall_back(state, reason, detail) {
+                    return None;
+                }
+            }
+            self.explain_message(state, &message);
         }
         Some(match (&state.phase, message) {
             (Phase::Disconnected, TimewaitExit) => Event::new(EventKind::TimewaitExit),
@@ -198,13 +233,10 @@ impl CmaId {
                 Phase::Connection,
                 Rejected {
                     reason,
-                    detail,
                     private_data,
+                    ..
                 },
             ) => {
-                if self.fall_back(state, reason, detail) {
-                    return None;
-                }
                 if !state.hung_up {
                     // The consumer hears of the rejection even if its queue pair is beyond help.
                     let _ = qp::flush(state);

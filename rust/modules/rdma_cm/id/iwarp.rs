@@ -17,6 +17,7 @@ use rdma::{
 };
 
 use super::{
+    bind,
     enter,
     CmaId,
     Locked,
@@ -41,13 +42,6 @@ use crate::{
     }, //
 };
 
-fn ip(address: Option<Address>) -> Result<SocketAddr> {
-    match address {
-        Some(Address::Ip(address)) => Ok(address),
-        _ => Err(EAFNOSUPPORT),
-    }
-}
-
 fn reply_kind(status: c_int) -> EventKind {
     let is = |error: Error| status == error.to_errno();
     match status {
@@ -59,6 +53,13 @@ fn reply_kind(status: c_int) -> EventKind {
 }
 
 impl CmaId {
+    fn ip(&self, address: Option<Address>) -> Result<SocketAddr> {
+        match address {
+            Some(Address::Ip(address)) => Ok(address),
+            _ => Err(self.fail(EAFNOSUPPORT, fmt!("iWARP needs IP addresses"))),
+        }
+    }
+
     pub(super) fn open_iwarp(
         self: &Arc<Self>,
         state: &Locked<'_>,
@@ -66,7 +67,7 @@ impl CmaId {
         peer: Option<SocketAddr>,
     ) -> Result<Arc<iw::IwCmId>> {
         let local = Endpoint {
-            address: ip(state.source())?,
+            address: self.ip(state.source())?,
             tos: state.options.tos,
             only_family: peer.is_none() && state.options.only_family == Some(true),
         };
@@ -81,20 +82,25 @@ impl CmaId {
         state: &mut Locked<'_>,
         param: &ConnParam<'_>,
     ) -> Result {
-        let peer = ip(state.destination())?;
+        let peer = self.ip(state.destination())?;
         let channel = self.open_iwarp(state, self.port()?.device(), Some(peer))?;
         drop(state.replace_channel(Some(Channel::Iw(channel.clone()))));
         self.ready_to_receive(state, Some(param))?;
         self.trace(Step::SendReq);
-        channel.connect(param)
+        channel
+            .connect(param)
+            .map_err(|error| self.fail(error, fmt!("the iWARP driver cannot connect")))
     }
 
     /// Makes an identifier for a request to this listener, and shows it to the consumer.
     fn offer_iwarp(&self, event: iw::Event<'_>, request_id: IwRequestId<'_>) -> Result {
         let addresses @ (_, peer) = event.addresses.ok_or(EAFNOSUPPORT)?;
-        let bound_to = self.record.lock().source().ok_or(EINVAL)?;
+        let bound_to = bind::source(&self.record.lock())?;
         if bound_to.is_loopback() && self.own_link(peer).is_none() {
-            return Err(EINVAL);
+            let peer = Address::Ip(peer);
+            return Err(self.invalid(fmt!(
+                "{peer} is refused by a listener on a loopback address"
+            )));
         }
         self.trace(Step::Request);
         let listening = self.record.lock_handler();
@@ -125,7 +131,7 @@ impl CmaId {
         let placement = adapter
             .ports()
             .find_map(|(port, _)| self.place_at(adapter, port.number(), &link, &local).ok())
-            .ok_or(ENODEV)?;
+            .ok_or_else(|| self.fail(ENODEV, fmt!("{local} is an address of another device")))?;
         let room = UniqueArc::new_uninit(GFP_KERNEL)?;
 
         state.set_source(local);
@@ -152,6 +158,10 @@ impl iw::Handler for CmaId {
             if let Some((local, peer)) = event.addresses {
                 state.set_source(Address::Ip(local));
                 state.set_destination(Address::Ip(peer));
+            }
+            if let Err(error) = kernel::error::to_result(event.status) {
+                let reason = iw::describe_rejection(event.status);
+                this.fail(error, fmt!("the iWARP connection has failed: {reason}"));
             }
             let bare = Event::new(kind).with_status(event.status);
             Some(match kind {

@@ -10,7 +10,9 @@ use kernel::{
 use rdma::Device;
 
 use super::{
+    bind,
     enter,
+    guaranteed,
     CmaId,
     Locked,
     Phase, //
@@ -53,11 +55,16 @@ impl CmaId {
         // After a failure, the posts so far must be dropped after the lock.
         let mut wildcard = None;
         let mut state = self.record.lock();
-        if !matches!(state.phase, Phase::Bound) {
-            let anywhere = Address::unspecified(Family::Ipv4);
-            self.bind_towards(&mut state, anywhere, anywhere)?;
+        let anywhere = Address::unspecified(Family::Ipv4);
+        match state.phase {
+            Phase::Idle => self.bind_towards(&mut state, anywhere, anywhere)?,
+            Phase::Bound => (),
+            _ => return Err(self.wrong_phase(&state, "listen", "is new or bound")),
         }
-        state.claim.as_mut().ok_or(EINVAL)?.listen(self)?;
+        let source = bind::source(&state)?;
+        guaranteed(state.claim.as_mut(), "port")?
+            .listen(self)
+            .map_err(|error| self.port_unavailable(error, &source))?;
         state.options.reuse_address = false;
 
         let result = match self.record.device() {
@@ -95,7 +102,7 @@ impl CmaId {
         wildcard: &mut Wildcard<Self>,
         adapter: &Arc<Adapter<CmaId>>,
     ) -> Result {
-        let (source, device) = (state.source().ok_or(EINVAL)?, adapter.device());
+        let (source, device) = (bind::source(state)?, adapter.device());
         if !self.may_use(state.options.nodes, adapter)
             || source.family() == Family::Ib && !has_ib_cm(device)
             || wildcard.adapter(device).is_some()
@@ -129,12 +136,15 @@ impl CmaId {
         device: &Device,
         backlog: c_int,
     ) -> Result<Channel> {
+        let refused = |error| self.fail(error, fmt!("an RDMA device cannot listen on the port"));
         if has_ib_cm(device) {
-            let service_id = self.record.service_id(&state.source().ok_or(EINVAL)?);
-            return ib::IbCmId::listen::<Self>(device, service_id).map(Channel::Ib);
+            let service_id = self.record.service_id(&bind::source(state)?);
+            return ib::IbCmId::listen::<Self>(device, service_id)
+                .map(Channel::Ib)
+                .map_err(refused);
         }
         let channel = self.open_iwarp(state, device, None)?;
-        channel.listen(backlog)?;
+        channel.listen(backlog).map_err(refused)?;
         Ok(Channel::Iw(channel))
     }
 
@@ -144,7 +154,7 @@ impl CmaId {
         if !matches!(state.phase, Phase::Listening) {
             return Ok(());
         }
-        let mut wildcard = state.callers.wildcard.take().ok_or(EINVAL)?;
+        let mut wildcard = guaranteed(state.callers.wildcard.take(), "wildcard")?;
         let result = self.add_post(&state, &mut wildcard, adapter);
         state.callers.wildcard = Some(wildcard);
         result

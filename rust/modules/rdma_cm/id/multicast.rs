@@ -21,7 +21,7 @@ use rdma::{
 };
 
 use super::{
-    qp,
+    bind,
     tasks::Task,
     CmaId,
     Locked,
@@ -121,8 +121,10 @@ impl CmaId {
                 self.schedule(Task::ReportGroups);
                 presence
             }
-            None if port.has_sa() => self.join_ib(&state, &name.address, join_state, serial)?,
-            None => return Err(ENOSYS),
+            None if port.has_sa() => self
+                .join_ib(&state, &name.address, join_state, serial)
+                .map_err(|error| self.failed_query(error, "group"))?,
+            None => return Err(self.fail(ENOSYS, fmt!("the device has no multicast"))),
         };
         let group = Group {
             name,
@@ -139,7 +141,10 @@ impl CmaId {
             Phase::Bound | Phase::AddressResolved if self.is_datagram() && !state.has_qp() => {
                 Ok(())
             }
-            _ => Err(EINVAL),
+            Phase::Bound | Phase::AddressResolved => {
+                Err(self.invalid(fmt!("a join needs a UD id without a kernel QP")))
+            }
+            _ => Err(self.wrong_phase(state, "a join", "is bound or has resolved its address")),
         }
     }
 
@@ -147,26 +152,29 @@ impl CmaId {
         let state = self.record.lock();
         self.check_may_join(&state)?;
         if address.is_unspecified() {
-            return Err(EINVAL);
+            return Err(self.invalid(fmt!("on RoCE, addr must name a group")));
         }
-        let kind = state.attachment.as_ref().ok_or(EINVAL)?.gid_type;
-        let (source, link) = (state.source().ok_or(EINVAL)?, state.link());
+        let kind = state.attachment()?.gid_type;
+        let (source, link) = (bind::source(&state)?, state.link());
         drop(state);
 
-        let device = link.device(self.namespace())?;
-        let mtu = ffi::port::roce_mtu(device.mtu()).ok_or(EINVAL)?;
+        let device = self.interface(&link)?;
+        let mtu = ffi::port::roce_mtu(device.mtu()).ok_or_else(|| self.too_narrow(&device))?;
         let (hop_limit, announced) = match (kind, address) {
             (GidType::RoceV2, Address::Ip(core::net::SocketAddr::V4(group))) => (
                 ROUTED_HOP_LIMIT,
                 (join_state != SEND_ONLY).then_some(*group.ip()),
             ),
-            (GidType::RoceV2, _) => return Err(EOPNOTSUPP),
+            (GidType::RoceV2, _) => {
+                return Err(self.fail(EOPNOTSUPP, fmt!("on RoCEv2, a group must be IPv4")))
+            }
             _ => (1, None),
         };
         let announce = |group| WeakMembership::join(self.namespace(), link.interface(), group);
+        let refused = |error| self.fail(error, fmt!("the IP stack cannot join {address}"));
         Ok(Presence::Roce {
             member: Member::for_roce(roce_gid(address, kind), source.gid(), mtu, hop_limit),
-            _igmp: announced.map(announce).transpose()?,
+            _igmp: announced.map(announce).transpose().map_err(refused)?,
         })
     }
 
@@ -215,6 +223,7 @@ impl CmaId {
         let route = &mut None;
         self.report(move |state| {
             let context = state.callers.groups.context(group)?;
+            let result = result.map_err(|error| self.failed_query(error, "group"));
             let event = match result.and_then(|member| self.route_to_group(state, member)) {
                 Ok((found, qkey)) => Event::new(EventKind::MulticastJoin).with_destination(
                     Option::insert(route, found),
@@ -230,10 +239,10 @@ impl CmaId {
     fn route_to_group(&self, state: &Locked<'_>, member: Member) -> Result<(AhAttr, u32)> {
         let port = self.port()?;
         if !port.is_roce() {
-            qp::agree_on_qkey(state, member.qkey())?;
+            self.agree_on_qkey(state, member.qkey())?;
         }
         let device = state.link().device(self.namespace()).ok();
-        let kind = state.attachment.as_ref().ok_or(EINVAL)?.gid_type;
+        let kind = state.attachment()?.gid_type;
         Ok((
             member.route(port, device.as_deref(), kind)?,
             self.qkey(state)?,

@@ -26,22 +26,25 @@ impl CmaId {
     }
 
     pub(crate) fn set_ack_timeout(&self, timeout: u8) -> Result {
-        self.check_timer(timeout, QpType::XrcInitiator)?;
+        self.check_timer("the ACK timeout", timeout, QpType::XrcInitiator)?;
         self.record.lock().options.ack_timeout = Some(timeout);
         Ok(())
     }
 
     pub(crate) fn set_min_rnr_timer(&self, timer: u8) -> Result {
-        self.check_timer(timer, QpType::XrcTarget)?;
+        self.check_timer("min_rnr_timer", timer, QpType::XrcTarget)?;
         self.record.lock().options.min_rnr_timer = Some(timer);
         Ok(())
     }
 
     /// A reliable connection has both timers, and each end of an extended one has one of them.
-    fn check_timer(&self, value: u8, extended: QpType) -> Result {
+    fn check_timer(&self, name: &str, value: u8, extended: QpType) -> Result {
+        if value > MAX_TIMER {
+            return Err(self.invalid(fmt!("{name} is {value}, but the limit is {MAX_TIMER}")));
+        }
         match self.record.qp_type() {
-            Some(kind) if value <= MAX_TIMER && (kind == QpType::Rc || kind == extended) => Ok(()),
-            _ => Err(EINVAL),
+            Some(kind) if kind == QpType::Rc || kind == extended => Ok(()),
+            _ => Err(self.invalid(fmt!("{name} is only for reliable connections"))),
         }
     }
 
@@ -50,8 +53,8 @@ impl CmaId {
         let mut state = self.record.lock();
         match state.phase {
             Phase::Idle => (),
-            Phase::Listening => return Err(EINVAL),
-            _ if !reuse => return Err(EINVAL),
+            Phase::Listening => return Err(self.invalid(fmt!("REUSEADDR must come before listen"))),
+            _ if !reuse => return Err(self.wrong_phase(&state, "clearing REUSEADDR", "is new")),
             _ => (),
         }
         state.options.reuse_address = reuse;
@@ -64,7 +67,7 @@ impl CmaId {
     pub(crate) fn set_only_family(&self, only_family: bool) -> Result {
         let mut state = self.record.lock();
         if !matches!(state.phase, Phase::Idle | Phase::Bound) {
-            return Err(EINVAL);
+            return Err(self.wrong_phase(&state, "AFONLY", "is new or bound"));
         }
         state.options.only_family = Some(only_family);
         bind::update_claim(&state);
@@ -74,7 +77,10 @@ impl CmaId {
     pub(crate) fn restrict_nodes(&self, nodes: NodeFilter) -> Result {
         let mut state = self.record.lock();
         if !matches!(state.phase, Phase::Idle) {
-            return Err(EALREADY);
+            return Err(self.fail(
+                EALREADY,
+                fmt!("node_type must be set before the id is bound"),
+            ));
         }
         state.options.nodes = nodes;
         Ok(())

@@ -83,7 +83,7 @@ impl CmaId {
     }
 
     /// Returns the first result that `probe` has for a port that the identifier may use.
-    fn search<T>(
+    pub(super) fn search<T>(
         &self,
         nodes: NodeFilter,
         mut probe: impl FnMut(&Arc<Adapter<CmaId>>, Port<'_>, &Defaults) -> Option<Result<T>>,
@@ -103,7 +103,7 @@ impl CmaId {
         source: &Address,
     ) -> Result<Placement> {
         self.check_link(link)?;
-        self.search(nodes, |adapter, port, defaults| {
+        let placement = self.search(nodes, |adapter, port, defaults| {
             let entry = self.source_entry(port, defaults, link, source)?;
             if port.device().is_software_roce()
                 && !port::is_nearest(port, &*entry.net_device().ok()?)
@@ -111,6 +111,10 @@ impl CmaId {
                 return None;
             }
             Some(self.placement(adapter, port, Some(entry)))
+        });
+        placement.map_err(|error| match error {
+            ENODEV => self.no_port(nodes, link, source),
+            error => error,
         })
     }
 
@@ -124,7 +128,7 @@ impl CmaId {
             Address::Ip(ip) if source.is_loopback() => self.own_link(*ip),
             _ => None,
         };
-        let Some(link) = link.filter(|link| self.check_link(link).is_ok()) else {
+        let Some(link) = link.filter(|link| self.suits(link)) else {
             return Ok(None);
         };
         let placement = self.search(nodes, |adapter, port, defaults| {
@@ -154,9 +158,13 @@ impl CmaId {
         self.placement(adapter, port, Some(entry))
     }
 
+    fn suits(&self, link: &Link) -> bool {
+        link.is_infiniband() || self.record.port_space() != Some(PortSpace::Ipoib)
+    }
+
     fn check_link(&self, link: &Link) -> Result {
-        if self.record.port_space() == Some(PortSpace::Ipoib) && !link.is_infiniband() {
-            return Err(EINVAL);
+        if !self.suits(link) {
+            return Err(self.invalid(fmt!("RDMA_PS_IPOIB needs an address on InfiniBand")));
         }
         Ok(())
     }

@@ -40,21 +40,22 @@ pub(super) fn settle_identity<'a>(state: &mut Locked<'_>, param: ConnParam<'a>) 
     }
 }
 
-/// Takes over a Q_Key, unless the identifier uses another already.
-pub(super) fn agree_on_qkey(state: &Locked<'_>, qkey: u32) -> Result {
-    if qkey == 0 || ![0, qkey].contains(&state.qkey.get()) {
-        return Err(EINVAL);
-    }
-    state.qkey.set(qkey);
-    Ok(())
-}
-
 /// Moves a kernel consumer's queue pair to the error state, which flushes its requests.
 pub(super) fn flush(state: &Locked<'_>) -> Result {
     state.modify_qp(QpUpdate::new(&mut QpAttr::new(QpState::Error)))
 }
 
 impl CmaId {
+    /// Takes over a Q_Key, unless the identifier uses another already.
+    pub(super) fn agree_on_qkey(&self, state: &Locked<'_>, qkey: u32) -> Result {
+        let own = state.qkey.get();
+        if qkey == 0 || ![0, qkey].contains(&own) {
+            return Err(self.invalid(fmt!("the Q_Key is {qkey:#x}, but the id uses {own:#x}")));
+        }
+        state.qkey.set(qkey);
+        Ok(())
+    }
+
     /// The Q_Key, which is that of the port space unless another was agreed on.
     pub(super) fn qkey(&self, state: &Locked<'_>) -> Result<u32> {
         if state.qkey.get() == 0 {
@@ -80,10 +81,16 @@ impl CmaId {
             .record
             .port()
             .filter(|port| port.has_ib_cm() || port.has_iw_cm());
-        let port = port.ok_or(ENOSYS)?;
+        let port = port.ok_or_else(|| self.fail(ENOSYS, fmt!("the id has no device yet")))?;
+        let untimely = |error| {
+            let rule = "INIT, or RTR or RTS from the peer's first message to the connection's end";
+            self.fail(error, fmt!("qp_state must be {rule}"))
+        };
         match state.channel() {
-            Some(Channel::Ib(channel)) if !self.is_datagram() => channel.complete(&mut update)?,
-            Some(Channel::Iw(channel)) => channel.complete(&mut update)?,
+            Some(Channel::Ib(channel)) if !self.is_datagram() => {
+                channel.complete(&mut update).map_err(untimely)?
+            }
+            Some(Channel::Iw(channel)) => channel.complete(&mut update).map_err(untimely)?,
             _ => self.complete_unconnected(state, port, &mut update)?,
         }
         if port.has_iw_cm() {
@@ -114,7 +121,8 @@ impl CmaId {
             } else {
                 state.link().pkey()
             };
-            update.set_pkey_index(port.find_pkey(pkey)?);
+            let missing = |error| self.fail(error, fmt!("the port lacks the P_Key {pkey:#x}"));
+            update.set_pkey_index(port.find_pkey(pkey).map_err(missing)?);
         }
         if port.has_ib_cm() && self.is_datagram() {
             update.set_qkey(self.qkey(state)?);

@@ -8,6 +8,7 @@ use core::net::{
 };
 
 use kernel::{
+    fmt::Arguments,
     prelude::*,
     sync::{
         aref::ARef,
@@ -17,12 +18,15 @@ use kernel::{
 use net::Namespace;
 use rdma::{
     Device,
+    GidEntry,
     PortSpace,
     QpType, //
 };
 
 use super::{
+    bind,
     enter,
+    guaranteed,
     listen,
     manager,
     CmaId,
@@ -57,6 +61,23 @@ use crate::{
     ports::PortName, //
 };
 
+/// Why a request is turned down.
+struct Refusal(Error, &'static str);
+
+/// For the errors of making an identifier and offering it to the consumer.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let reason = match error {
+            ENOMEM => "the backlog is full or memory is short, so the peer has to ask again",
+            ECONNREFUSED => "the listener's handler has refused it",
+            ECONNABORTED => "the listener is closing, or does not listen on this device",
+            ENODEV => "the device has no GID for its address, or is going away",
+            _ => "no id can be made for it",
+        };
+        Self(error, reason)
+    }
+}
+
 /// Where a request with IP addresses came in.
 struct Arrival<'a> {
     addresses: Addresses<'a>,
@@ -66,21 +87,31 @@ struct Arrival<'a> {
 
 impl<'a> Arrival<'a> {
     /// Finds the network device, and checks that the peer's address is one to expect there.
-    fn check(request: &Request<'_>, addresses: Addresses<'a>) -> Result<Self> {
+    fn check(request: &Request<'_>, addresses: Addresses<'a>) -> Result<Self, Refusal> {
         let device = if request.port.is_roce() {
-            request.gid.ok_or(ENODEV)?.net_device()?
+            request.gid.ok_or(ENODEV).and_then(GidEntry::net_device)
         } else {
             let gid = request
                 .connection
                 .as_ref()
                 .map(|connection| connection.path.sgid());
-            port::ipoib_device(request.port, request.pkey, gid, addresses.local)?
+            port::ipoib_device(request.port, request.pkey, gid, addresses.local)
         };
-        let namespace = device.namespace().ok_or(EHOSTUNREACH)?;
+        let device = device.map_err(|error| Refusal(error, "no interface has its address"))?;
+        let namespace = device.namespace().filter(|_| device.is_up());
+        let namespace = namespace.ok_or(Refusal(EHOSTUNREACH, "its interface is down"))?;
         let (local, peer) = (addresses.local.ip(), addresses.peer.ip());
-        let plausible = is_host(local, &device) && is_host(peer, &device) && device.is_up();
-        if !plausible || !ffi::ip::routes_through(&namespace, &device, local, peer) {
-            return Err(EHOSTUNREACH);
+        if !is_host(local, &device) || !is_host(peer, &device) {
+            return Err(Refusal(
+                EHOSTUNREACH,
+                "its addresses are not those of two hosts",
+            ));
+        }
+        if !ffi::ip::routes_through(&namespace, &device, local, peer) {
+            return Err(Refusal(
+                EHOSTUNREACH,
+                "no route leads back through its interface",
+            ));
         }
         Ok(Self {
             addresses,
@@ -132,15 +163,16 @@ impl<'a> Ends<'a> {
         arrival: Option<&Arrival<'a>>,
         listener: Address,
     ) -> Result<Self> {
-        match (listener, arrival) {
-            (Address::Ib(listener), _) => Self::native(request, listener),
-            (Address::Ip(_), Some(Arrival { addresses, .. })) => Ok(Self {
-                local: Address::Ip(addresses.local),
-                peer: Address::Ip(addresses.peer),
-                private_data: addresses.private_data,
-            }),
-            (Address::Ip(_), None) => Err(EINVAL),
+        if let Address::Ib(listener) = listener {
+            return Self::native(request, listener);
         }
+        // A listener on an IP address hears only requests that have such addresses.
+        let addresses = &guaranteed(arrival, "addresses")?.addresses;
+        Ok(Self {
+            local: Address::Ip(addresses.local),
+            peer: Address::Ip(addresses.peer),
+            private_data: addresses.private_data,
+        })
     }
 
     /// The link, but for the peer's end.
@@ -180,15 +212,32 @@ const ANY_QP_TYPE: QpType = QpType::Smi;
 
 impl ib::Listener for CmaId {
     fn request(request: &Request<'_>, request_id: &mut IbRequestId) -> Result {
-        admit(request, request_id).inspect_err(|&error| {
-            trace::request_refused(request.port.device(), request.service_id, error);
-        })
+        admit(request, request_id).map_err(|refusal| explain(request, refusal))
     }
 }
 
-fn admit(request: &Request<'_>, request_id: &mut IbRequestId) -> Result {
-    let (space, number) = PortSpace::of_service(request.service_id).ok_or(EINVAL)?;
-    let addresses = Addresses::parse(request.param.private_data, number)?;
+#[cold]
+fn explain(request: &Request<'_>, Refusal(error, reason): Refusal) -> Error {
+    let (device, service) = (request.port.device(), request.service_id);
+    let say = |text: Arguments<'_>| trace::request_refused(device, service, error, text);
+    match Addresses::parse(request.param.private_data, service as u16) {
+        Ok(Some(Addresses { local, peer, .. })) => {
+            say(format_args!(
+                "a request from {peer} to {local} is refused: {reason}"
+            ));
+        }
+        _ => say(fmt!(
+            "a request for service {service:#x} is refused: {reason}"
+        )),
+    }
+    error
+}
+
+fn admit(request: &Request<'_>, request_id: &mut IbRequestId) -> Result<(), Refusal> {
+    let (space, number) = PortSpace::of_service(request.service_id)
+        .ok_or(Refusal(EINVAL, "its service ID is in no port space"))?;
+    let addresses = Addresses::parse(request.param.private_data, number)
+        .map_err(|error| Refusal(error, "its IP header has an unknown version"))?;
     let arrival = addresses
         .map(|addresses| Arrival::check(request, addresses))
         .transpose()?;
@@ -207,31 +256,36 @@ fn admit(request: &Request<'_>, request_id: &mut IbRequestId) -> Result {
     let listener = manager()?
         .ports
         .listener(port, asked.as_ref(), accepts)
-        .ok_or(EINVAL)?;
+        .ok_or(Refusal(
+            EINVAL,
+            "the port's listeners are for other addresses or namespaces",
+        ))?;
     let state = listener.record.lock();
-    let (bound_to, cgroup) = (state.source().ok_or(EINVAL)?, state.owner_cgroup());
+    let (bound_to, cgroup) = (bind::source(&state)?, state.owner_cgroup());
     drop(state);
     let peer = arrival.as_ref().map(|arrival| arrival.addresses.peer);
     if bound_to.is_loopback() && !listener.is_own_request(request, port, peer) {
-        return Err(EINVAL);
+        return Err(Refusal(EINVAL, "the listener is on a loopback address"));
     }
     listener.trace(Step::Request);
 
     if ![Some(request.qp_type), Some(ANY_QP_TYPE)].contains(&listener.record.qp_type()) {
-        return Err(EINVAL);
+        return Err(Refusal(EINVAL, "the listener is for another QP type"));
     }
     if let Some(detail) = arrival
         .as_ref()
         .and_then(|arrival| arrival.mtu_objection(request))
     {
         listener.trace(Step::SendRej);
-        return request_id
-            .reject(RejectReason::INVALID_MTU, &detail)
-            .and(Err(EMSGSIZE));
+        request_id.reject(RejectReason::INVALID_MTU, &detail)?;
+        return Err(Refusal(
+            EMSGSIZE,
+            "its MTU is too large, so the peer is told a smaller one",
+        ));
     }
 
     // Or a program could have any number of identifiers made for it, and pay for none.
-    cgroup.charge(|| offer_to(&listener, request, arrival.as_ref(), request_id))
+    Ok(cgroup.charge(|| offer_to(&listener, request, arrival.as_ref(), request_id))?)
 }
 
 fn offer_to<'a>(
@@ -284,7 +338,7 @@ impl CmaId {
     ) -> Result<(Arc<Self>, Arc<Adapter<CmaId>>, Address)> {
         let state = self.record.lock();
         let adapter = listen::adapter_listened_on(&state, device).ok_or(ECONNABORTED)?;
-        let bound_to = state.source().ok_or(EINVAL)?;
+        let bound_to = bind::source(&state)?;
         let consumer = state.consumer(listening).with_qp_type(qp_type);
         let id = Self::new(self.manager.clone(), consumer, state.options.inherited())?;
         Ok((id, adapter, bound_to))

@@ -71,23 +71,27 @@ impl CmaId {
         // The lookup of an earlier, failed attempt must be dropped after the lock.
         let mut _earlier = None;
         let mut state = self.record.lock();
-        if !matches!(state.phase, Phase::Bound) {
-            let source = source.unwrap_or_else(|| wildcard_towards(&peer));
-            self.bind_towards(&mut state, source, peer)?;
-        }
-        let source = state
-            .source()
-            .filter(|source| source.family() == peer.family());
-        let source = source.ok_or(EINVAL)?;
-        state.set_destination(peer);
-
-        let remaining = match (source, peer) {
-            _ if peer.is_wildcard() => self.resolve_own_host(&mut state, source, peer)?,
-            (Address::Ip(source), Address::Ip(peer)) => Remaining::Lookup(source, peer),
-            (Address::Ib(source), Address::Ib(peer)) => {
-                self.resolve_gid(&mut state, source, peer)?
+        match state.phase {
+            Phase::Idle => {
+                let source = source.unwrap_or_else(|| wildcard_towards(&peer));
+                self.bind_towards(&mut state, source, peer)?;
             }
-            _ => return Err(EINVAL),
+            Phase::Bound => (),
+            _ => return Err(self.wrong_phase(&state, "resolve_addr", "is new or bound")),
+        }
+        let source = bind::source(&state)?;
+        if source.family() != peer.family() {
+            return Err(self.invalid(fmt!("{source} and {peer} are of different families")));
+        }
+        state.set_destination(peer);
+        let remaining = match (source, peer) {
+            (Address::Ip(from), Address::Ip(to)) if !peer.is_wildcard() => {
+                Remaining::Lookup(from, to)
+            }
+            (Address::Ib(from), Address::Ib(to)) if !peer.is_wildcard() => {
+                self.resolve_gid(&mut state, from, to)?
+            }
+            _ => self.resolve_own_host(&mut state, source, peer)?,
         };
         let progress = match remaining {
             Remaining::Nothing => {
@@ -125,6 +129,7 @@ impl CmaId {
             peer,
             timeout_ms,
         )
+        .map_err(|error| self.failed_lookup(error))
     }
 
     fn resolve_own_host(
@@ -134,12 +139,17 @@ impl CmaId {
         peer: Address,
     ) -> Result<Remaining> {
         let mut link = state.link();
+        let unreachable =
+            |error| self.fail(error, fmt!("no RDMA device has an address of this family"));
         match (self.record.port(), source) {
             (Some(port), Address::Ip(host)) if port.is_roce() => {
                 return Ok(both_at(host, &source, &peer));
             }
             (Some(_), _) => (),
-            (None, _) => match self.find_loopback(state.options.nodes, source.family())? {
+            (None, _) => match self
+                .find_loopback(state.options.nodes, source.family())
+                .map_err(unreachable)?
+            {
                 Loopback::Through(host) => return Ok(both_at(host, &source, &peer)),
                 Loopback::At(placement, own) => {
                     link = own;
@@ -161,7 +171,14 @@ impl CmaId {
     ) -> Result<Remaining> {
         let mut link = state.link();
         if self.record.device().is_none() {
-            let (placement, gid) = self.place_near(state.options.nodes, &peer)?;
+            let (placement, gid) =
+                self.place_near(state.options.nodes, &peer)
+                    .map_err(|error| {
+                        self.fail(
+                            error,
+                            fmt!("no active port is in the subnet and partition of dst_addr"),
+                        )
+                    })?;
             link = Link::of_ib_port(gid, source.pkey);
             state.set_source(Address::Ib(IbAddress { gid, ..source }));
             placement.apply(state);
@@ -199,7 +216,9 @@ impl lookup::Handler for CmaId {
             if !matches!(state.phase, Phase::ResolvingAddress(Progress::Looking)) {
                 return None;
             }
-            let result = found.and_then(|(source, link)| this.adopt_lookup(state, source, &link));
+            let result = found
+                .map_err(|error| this.failed_lookup(error))
+                .and_then(|(source, link)| this.adopt_lookup(state, source, &link));
             state.phase = Phase::ResolvingAddress(Progress::Done(result));
             if result.is_ok() {
                 return tasks::settle(state);

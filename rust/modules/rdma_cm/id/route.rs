@@ -44,11 +44,10 @@ const ROCE_PACKET_LIFETIME: u8 = 16;
 /// Makes a RoCE path to the next hop of the identifier out of `path`.
 fn over_ethernet(state: &Locked<'_>, path: PathRec) -> Result<PathRec> {
     let link = state.link();
-    let gid_type = match &state.attachment {
+    let gid_type = match link.is_routed() {
         // Only RoCEv2 gets through a router.
-        Some(_) if link.is_routed() => GidType::RoceV2,
-        Some(attachment) => attachment.gid_type,
-        None => return Err(EINVAL),
+        true => GidType::RoceV2,
+        false => state.attachment()?.gid_type,
     };
     Ok(port::to_roce_path(path, gid_type, link.destination_mac()))
 }
@@ -56,10 +55,11 @@ fn over_ethernet(state: &Locked<'_>, path: PathRec) -> Result<PathRec> {
 impl CmaId {
     pub(crate) fn resolve_route(self: &Arc<Self>, timeout_ms: usize) -> Result {
         let mut state = self.record.lock();
-        if timeout_ms == 0
-            || !matches!(state.phase, Phase::AddressResolved | Phase::ServiceResolved)
-        {
-            return Err(EINVAL);
+        if timeout_ms == 0 {
+            return Err(self.invalid(fmt!("timeout_ms is 0, but must be at least 1")));
+        }
+        if !matches!(state.phase, Phase::AddressResolved | Phase::ServiceResolved) {
+            return Err(self.wrong_phase(&state, "resolve_route", "has resolved its address"));
         }
         let port = self.port()?;
         let progress = if port.has_sa() {
@@ -68,7 +68,7 @@ impl CmaId {
             if port.is_roce() {
                 self.derive_path(&mut state, port)?;
             } else if !port.is_iwarp() {
-                return Err(ENOSYS);
+                return Err(self.fail(ENOSYS, fmt!("the port cannot resolve routes")));
             }
             self.schedule(Task::Settle);
             Progress::Done(Ok(()))
@@ -81,10 +81,10 @@ impl CmaId {
     pub(crate) fn set_path(&self, mut path: PathRec) -> Result {
         let mut state = self.record.lock();
         if !matches!(state.phase, Phase::AddressResolved) {
-            return Err(EINVAL);
+            return Err(self.wrong_phase(&state, "setting a path", "has resolved its address"));
         }
         if self.port()?.is_roce() {
-            state.link().device(self.namespace())?;
+            self.interface(&state.link())?;
             path = over_ethernet(&state, path)?;
         }
         state.set_path(&path);
@@ -96,8 +96,8 @@ impl CmaId {
     fn derive_path(self: &Arc<Self>, state: &mut Locked<'_>, port: Port<'_>) -> Result {
         let (source, peer) = bind::addresses(state)?;
         let link = state.link();
-        let device = link.device(self.namespace())?;
-        let defaults = state.attachment.as_ref().ok_or(EINVAL)?.defaults()?;
+        let device = self.interface(&link)?;
+        let defaults = state.attachment()?.defaults()?;
         let tos = state.options.tos.unwrap_or(defaults.tos());
 
         let mut path = over_ethernet(state, PathRec::new(PathType::Ib))?;
@@ -108,7 +108,8 @@ impl CmaId {
         path.set_traffic_class(tos);
         path.set_sl(ffi::ip::priority(&device, tos));
         let (from, to) = (source.gid().to_ip(), peer.gid().to_ip());
-        path.set_mtu(mtu::towards(self.namespace(), &device, from, to).ok_or(EINVAL)? as u8);
+        let mtu = mtu::towards(self.namespace(), &device, from, to);
+        path.set_mtu(mtu.ok_or_else(|| self.too_narrow(&device))? as u8);
         // An ACK timeout covers the way there and back, so a packet lives for half of it. This
         // leaves out the ACK delay that IBA 12.7.34 adds.
         let halved = state
@@ -156,6 +157,7 @@ impl CmaId {
         self.manager
             .sa
             .query_path(port, &wanted, quality, timeout_ms, self.clone())
+            .map_err(|error| self.failed_query(error, "path"))
     }
 }
 
@@ -179,7 +181,9 @@ impl sa::Handler for CmaId {
     fn paths_found(this: &Arc<Self>, paths: Result<&[PathRec]>) {
         let mut state = this.record.lock();
         if let Phase::ResolvingRoute(Progress::Asking(_)) = state.phase {
-            let result = paths.and_then(|paths| adopt_paths(&mut state, paths));
+            let result = paths
+                .and_then(|paths| adopt_paths(&mut state, paths))
+                .map_err(|error| this.failed_query(error, "path"));
             // Not `enter`, which would cancel the query that is being answered.
             state.phase = Phase::ResolvingRoute(Progress::Done(result));
             this.schedule(Task::Settle);

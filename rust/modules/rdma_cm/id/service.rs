@@ -29,16 +29,18 @@ impl CmaId {
     /// Starts to look for the peer that offers a service.
     pub(crate) fn resolve_service(self: &Arc<Self>, filter: &ServiceFilter) -> Result {
         let mut state = self.record.lock();
-        let (Phase::Bound, Some(port)) = (&state.phase, self.record.port()) else {
-            return Err(EINVAL);
-        };
-        if !port.has_sa() {
-            return Err(EOPNOTSUPP);
+        if !matches!(state.phase, Phase::Bound) {
+            return Err(self.wrong_phase(&state, "resolving a service", "is bound"));
         }
-        let query =
-            self.manager
-                .sa
-                .query_service(port, filter, SERVICE_TIMEOUT_MS, self.clone())?;
+        let port = self.port()?;
+        if !port.has_sa() {
+            return Err(self.fail(EOPNOTSUPP, fmt!("only InfiniBand has services")));
+        }
+        let query = self
+            .manager
+            .sa
+            .query_service(port, filter, SERVICE_TIMEOUT_MS, self.clone())
+            .map_err(|error| self.failed_query(error, "service"))?;
         enter(&mut state, Phase::ResolvingService(Progress::Asking(query)));
         Ok(())
     }
@@ -46,7 +48,9 @@ impl CmaId {
     pub(super) fn take_services(self: &Arc<Self>, services: Result<&[Service]>) {
         let mut state = self.record.lock();
         if let Phase::ResolvingService(Progress::Asking(_)) = state.phase {
-            let result = services.and_then(|services| adopt_services(&mut state, services));
+            let result = services
+                .and_then(|services| adopt_services(&mut state, services))
+                .map_err(|error| self.failed_query(error, "service"));
             // Not `enter`, which would cancel the query that is being answered.
             state.phase = Phase::ResolvingService(Progress::Done(result));
             self.schedule(Task::Settle);

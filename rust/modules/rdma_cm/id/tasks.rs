@@ -78,9 +78,10 @@ impl WorkItem<TASK_WORK> for CmaId {
                 Task::ReportGroups => this.report_groups(),
                 Task::RepeatRequest => this.repeat_request(),
                 Task::CheckLinkAddress => this.report(|state| this.address_change(state)),
-                Task::ReportLostNeighbour => {
-                    this.report(|_| Some(Event::failed(EventKind::Unreachable, ETIMEDOUT)));
-                }
+                Task::ReportLostNeighbour => this.report(|_| {
+                    let error = this.fail(ETIMEDOUT, fmt!("the peer has a new Ethernet address"));
+                    Some(Event::failed(EventKind::Unreachable, error))
+                }),
             }
         }
     }

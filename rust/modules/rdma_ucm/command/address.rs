@@ -12,7 +12,7 @@ use kernel::prelude::*;
 pub(super) fn bind_ip(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::BindIp>()?;
     let address = command.address(|command| &command.addr);
-    require(address.is_ip(), EINVAL)?;
+    require(address.is_ip(), "addr must be an IP address")?;
     call.channel.find(command.id)?.lock()?.bind(&address)?;
     Ok(())
 }
@@ -20,8 +20,11 @@ pub(super) fn bind_ip(call: &Call<'_>) -> Result {
 pub(super) fn bind(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::Bind>()?;
     let address = command.address(|command| &command.addr);
-    require(command.reserved == 0, EINVAL)?;
-    require(address.has_size(command.addr_size), EINVAL)?;
+    require(command.reserved == 0, "reserved must be 0")?;
+    require(
+        address.has_size(command.addr_size),
+        "addr_size must be that of addr's family",
+    )?;
     call.channel.find(command.id)?.lock()?.bind(&address)?;
     Ok(())
 }
@@ -30,8 +33,11 @@ pub(super) fn resolve_ip(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::ResolveIp>()?;
     let from = command.address(|command| &command.src_addr);
     let to = command.address(|command| &command.dst_addr);
-    require(from.is_unspecified() || from.is_ip(), EINVAL)?;
-    require(to.is_ip(), EINVAL)?;
+    require(
+        from.is_unspecified() || from.is_ip(),
+        "src_addr must be an IP address, or AF_UNSPEC",
+    )?;
+    require(to.is_ip(), "dst_addr must be an IP address")?;
 
     let id = call.channel.find_with_room(command.id)?;
     id.lock()?.resolve_address(&from, &to, command.timeout_ms)?;
@@ -42,12 +48,15 @@ pub(super) fn resolve(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::ResolveAddress>()?;
     let from = command.address(|command| &command.src_addr);
     let to = command.address(|command| &command.dst_addr);
-    require(command.reserved == 0, EINVAL)?;
+    require(command.reserved == 0, "reserved must be 0")?;
     require(
         command.src_size == 0 || from.has_size(command.src_size),
-        EINVAL,
+        "src_size must be 0, or that of src_addr's family",
     )?;
-    require(to.has_size(command.dst_size), EINVAL)?;
+    require(
+        to.has_size(command.dst_size),
+        "dst_size must be that of dst_addr's family",
+    )?;
 
     let id = call.channel.find_with_room(command.id)?;
     id.lock()?.resolve_address(&from, &to, command.timeout_ms)?;

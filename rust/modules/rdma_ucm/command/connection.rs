@@ -3,6 +3,7 @@
 //! Commands that make and end connections.
 
 use super::{
+    decode,
     require,
     Call, //
 };
@@ -48,7 +49,10 @@ pub(super) fn listen(call: &Call<'_>) -> Result {
 pub(super) fn connect(call: &Call<'_>) -> Result {
     let mut command = Bytes::<uapi::Connect>::zeroed();
     call.read_extended(&mut command, offset_of!(uapi::Connect, ece))?;
-    require(command.conn_param.valid != 0, EINVAL)?;
+    require(
+        command.conn_param.valid != 0,
+        "conn_param.valid must be set",
+    )?;
     let id = call.channel.find(command.id)?;
     id.lock()?.connect(&command.conn_param, command.ece)?;
     Ok(())
@@ -73,11 +77,12 @@ pub(super) fn reject(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::Reject>()?;
     let reason = match command.reason {
         0 => RejectReason::Consumer,
-        reason => RejectReason::from_raw(reason.into()).ok_or(EINVAL)?,
+        reason => decode("reason", reason.into(), RejectReason::from_raw, EINVAL)?,
     };
+    // The array has room for any length.
     let data = command.private_data.get(..command.private_data_len.into());
     let id = call.channel.find(command.id)?;
-    id.lock()?.reject(reason, data.ok_or(EINVAL)?)?;
+    id.lock()?.reject(reason, data.unwrap_or_default())?;
     Ok(())
 }
 

@@ -2,10 +2,14 @@
 
 //! Commands that fetch and queue events.
 
-use super::Call;
+use super::{
+    decode,
+    Call, //
+};
 use crate::{
     contexts::Cause, //
     ffi::{
+        explain::refuse,
         reply::{
             Notice,
             Report, //
@@ -30,10 +34,15 @@ pub(super) fn get(call: &Call<'_>) -> Result {
 
 pub(super) fn write(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::WriteEvent>()?;
-    let event = OwnEvent::from_raw(command.event).ok_or(EINVAL)?;
+    let event = decode("event", command.event, OwnEvent::from_raw, EINVAL)?;
     let notice = Notice::own(event, command.status, command.argument())?;
 
     let id = call.channel.find(command.id)?;
     let _has_not_lost_its_device = id.lock()?;
     id.post(notice, Cause::Program)
+        .map_err(|error| match error {
+            EINVAL => refuse(error, fmt!("an id whose uid is 0 has no events")),
+            ENOBUFS => refuse(error, fmt!("too many written events are unfetched")),
+            _ => error,
+        })
 }

@@ -3,6 +3,7 @@
 //! Commands that put an id into a channel or take it out.
 
 use super::{
+    decode,
     reply_number,
     Call,
     NUMBER_LEN, //
@@ -15,6 +16,7 @@ use crate::{
         UcmaId, //
     },
     ffi::{
+        explain::refuse,
         misc::OpenFile,
         uapi, //
     },
@@ -25,7 +27,7 @@ use rdma::PortSpace;
 pub(super) fn create(call: &Call<'_>) -> Result {
     call.needs_output(NUMBER_LEN)?;
     let command = call.read::<uapi::Create>()?;
-    let space = PortSpace::from_raw(command.ps.into()).ok_or(EINVAL)?;
+    let space = decode("ps", command.ps.into(), PortSpace::from_raw, EINVAL)?;
 
     let reservation = ContextReservation::new()?;
     let number = call.channel.numbers.ids.take()?;
@@ -55,7 +57,8 @@ pub(super) fn destroy(call: &Call<'_>) -> Result {
 
 pub(super) fn migrate(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::Migrate>()?;
-    let source = OpenFile::get(command.fd, call.caller)?;
+    let source = OpenFile::get(command.fd, call.caller)
+        .map_err(|error| refuse(error, fmt!("fd is not an event channel")))?;
     let id = source.state().find(command.id)?;
     let reported = {
         // Commands that update the table under this lock rely on the id staying in it.

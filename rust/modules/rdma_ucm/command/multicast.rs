@@ -3,6 +3,7 @@
 //! Commands that join and leave multicast groups.
 
 use super::{
+    decode,
     reply_number,
     require,
     Call,
@@ -32,7 +33,7 @@ struct Join {
 pub(super) fn join_ip(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::JoinIp>()?;
     let address = command.address(|command| &command.addr);
-    require(address.is_ip(), EINVAL)?;
+    require(address.is_ip(), "addr must be an IP address")?;
     call.needs_output(NUMBER_LEN)?;
     let join = Join {
         id: command.id,
@@ -47,13 +48,24 @@ pub(super) fn join_ip(call: &Call<'_>) -> Result {
 pub(super) fn join(call: &Call<'_>) -> Result {
     let command = call.read::<uapi::Join>()?;
     let address = command.address(|command| &command.addr);
-    require(address.size() != 0, EINVAL)?;
+    require(
+        address.size() != 0,
+        "addr must be of AF_INET, AF_INET6 or AF_IB",
+    )?;
     call.needs_output(NUMBER_LEN)?;
-    require(address.has_size(command.addr_size), EINVAL)?;
+    require(
+        address.has_size(command.addr_size),
+        "addr_size must be that of addr's family",
+    )?;
     let join = Join {
         id: command.id,
         address,
-        membership: Membership::from_raw(command.join_flags.into()).ok_or(EINVAL)?,
+        membership: decode(
+            "join_flags",
+            command.join_flags.into(),
+            Membership::from_raw,
+            EINVAL,
+        )?,
         tag: command.uid,
         response: command.response,
     };

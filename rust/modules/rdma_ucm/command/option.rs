@@ -3,6 +3,7 @@
 //! The command that sets options.
 
 use super::{
+    decode,
     require,
     user,
     Call, //
@@ -11,6 +12,7 @@ use crate::{
     contexts::Cause, //
     endpoint::UcmaId,
     ffi::{
+        explain::invalid,
         reply::Notice,
         uapi::{
             self,
@@ -33,7 +35,10 @@ struct Value {
 
 impl Value {
     fn read<T: Plain + Copy>(&self) -> Result<T> {
-        require(self.len == size_of::<T>(), EINVAL)?;
+        let (len, size) = (self.len, size_of::<T>());
+        if len != size {
+            return Err(invalid(fmt!("optlen is {len}, but must be {size}")));
+        }
         Ok(*Bytes::read(self.data)?)
     }
 
@@ -43,14 +48,19 @@ impl Value {
 
     /// Picks the path for the connection out of a list.
     fn read_path(&self) -> Result<Bytes<Path>> {
-        require(self.len % size_of::<Path>() == 0, EINVAL)?;
+        require(
+            self.len % size_of::<Path>() == 0,
+            "optlen must be that of whole paths",
+        )?;
         for offset in (0..self.len).step_by(size_of::<Path>()) {
             let path = Bytes::<Path>::read(self.data.wrapping_byte_add(offset))?;
             if path.flags == uapi::PRIMARY_PATH {
                 return Ok(path);
             }
         }
-        Err(EINVAL)
+        Err(invalid(fmt!(
+            "optval has no path that is primary, bidirectional and for GMPs"
+        )))
     }
 }
 
@@ -60,18 +70,22 @@ pub(super) fn set(call: &Call<'_>) -> Result {
         data: user(command.optval),
         len: command.optlen as usize,
     };
-    require(value.len <= uapi::MAX_OPTION_LEN, EINVAL)?;
+    require(
+        value.len <= uapi::MAX_OPTION_LEN,
+        "optlen is too large for any option",
+    )?;
 
     let id = call.channel.find(command.id)?;
     // The loss of the device is reported before anything that is wrong with the option.
     drop(id.lock()?);
-    match Level::from_raw(command.level).ok_or(ENOSYS)? {
+    let name = command.optname;
+    match decode("level", command.level, Level::from_raw, ENOSYS)? {
         Level::Id => set_for_id(
             &id,
-            IdOption::from_raw(command.optname).ok_or(ENOSYS)?,
+            decode("optname", name, IdOption::from_raw, ENOSYS)?,
             &value,
         ),
-        Level::InfiniBand => match InfiniBandOption::from_raw(command.optname).ok_or(ENOSYS)? {
+        Level::InfiniBand => match decode("optname", name, InfiniBandOption::from_raw, ENOSYS)? {
             InfiniBandOption::Path => set_path(&id, &value),
         },
     }

@@ -3,13 +3,14 @@
 //! Commands that ask about an id.
 
 use super::{
-    require,
+    decode,
     user,
     Call, //
 };
 use crate::{
     endpoint::UcmaId,
     ffi::{
+        explain::refuse,
         id::HandlerGuard,
         reply::{
             Addresses,
@@ -54,7 +55,9 @@ pub(super) fn subject(call: &Call<'_>) -> Result {
         Some(Subject::Gids) => addresses(call, &id, to, |id, reply| id.infiniband_addresses(reply)),
         Some(Subject::Paths) => paths(call, &id, to),
         Some(Subject::Services) => services(call, &id, to),
-        None => id.lock().and(Err(ENOSYS)),
+        None => id
+            .lock()
+            .and_then(|_| Err(refuse(ENOSYS, fmt!("option names no kind of query")))),
     }
 }
 
@@ -91,14 +94,17 @@ fn services(call: &Call<'_>, id: &UcmaId, to: u64) -> Result {
     drop(handler_guard);
     drop(guard);
 
-    require(total != 0, ENODATA)?;
+    if total == 0 {
+        return Err(refuse(ENODATA, fmt!("the id has resolved no service")));
+    }
     write_list(to, &Bytes::<Services>::new(total), &records)
 }
 
 /// Returns how many `T` fit into the reply, behind a `Header`.
 fn room_for<Header, T>(call: &Call<'_>) -> Result<usize> {
-    let room = call.output_len.checked_sub(size_of::<Header>());
-    Ok(room.ok_or(ENOSPC)?.checked_div(size_of::<T>()).unwrap_or(0))
+    call.needs_output(size_of::<Header>())?;
+    let room = call.output_len - size_of::<Header>();
+    Ok(room.checked_div(size_of::<T>()).unwrap_or(0))
 }
 
 fn write_list<H: Plain, T: Plain>(to: u64, header: &Bytes<H>, records: &[Bytes<T>]) -> Result {
@@ -115,7 +121,7 @@ fn write_list<H: Plain, T: Plain>(to: u64, header: &Bytes<H>, records: &[Bytes<T
 pub(super) fn qp_attributes(call: &Call<'_>) -> Result {
     call.needs_output(size_of::<QpAttributes>())?;
     let command = call.read::<uapi::InitQpAttr>()?;
-    let state = QpState::from_raw(command.qp_state).ok_or(EINVAL)?;
+    let state = decode("qp_state", command.qp_state, QpState::from_raw, EINVAL)?;
     let mut attributes = Bytes::zeroed();
     let id = call.channel.find(command.id)?;
     id.lock()?.qp_attributes(state, &mut attributes)?;

@@ -91,7 +91,7 @@ impl Load {
         if let Some(count) = self.counter(cause) {
             match count.checked_sub(1) {
                 Some(left) => *count = left,
-                None => pr_warn_once!("an event is fetched that was not counted\n"),
+                None => pr_warn_once!("BUG: an event is fetched that was not counted\n"),
             }
         }
     }

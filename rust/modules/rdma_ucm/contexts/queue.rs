@@ -111,7 +111,7 @@ impl Queue {
         if let Some(key) = events.key.take() {
             let node = self.contexts.remove_node(&key);
             if node.is_none() {
-                pr_warn_once!("an id with events is missing from its queue\n");
+                pr_warn_once!("BUG: an id with events is missing from its queue\n");
             }
             events.entry = node.map(|node| node.into_reservation());
         }

@@ -6,7 +6,10 @@
 //!
 //! C header: [`include/linux/miscdevice.h`](srctree/include/linux/miscdevice.h)
 
-use crate::ffi::bindings;
+use crate::ffi::{
+    bindings,
+    explain, //
+};
 use core::marker::PhantomData;
 use kernel::{
     container_of,
@@ -228,7 +231,8 @@ impl<T: Operations> Table<T> {
     ) -> isize {
         // SAFETY: The file is open.
         if !unsafe { bindings::ib_safe_file_access(file) } {
-            return EACCES.to_errno() as isize;
+            let reason = fmt!("the credentials have changed since the event channel was opened");
+            return explain::refuse(EACCES, reason).to_errno() as isize;
         }
         // SAFETY: The file is open, so it owns the reference that `open` stored. A stream has no
         // position, so `fdget_pos()` is of no concern.

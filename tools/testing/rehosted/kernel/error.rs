@@ -2,7 +2,7 @@
 
 //! Error numbers.
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Error(i32);
 
 pub type Result<T = (), E = Error> = core::result::Result<T, E>;

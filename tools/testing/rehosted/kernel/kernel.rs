@@ -38,6 +38,7 @@ pub mod prelude {
         uaccess::UserPtr,
         CStrExt,
     };
+    pub use core::format_args as fmt;
     pub use macros::{pin_data, vtable};
 }
 

@@ -1,6 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The parts of `rdma_ucm::ffi` that need the kernel's id allocator and its files.
+//! The parts of `rdma_ucm::ffi` that need the kernel's tracing, its id allocator and its files.
+
+pub mod explain {
+    use kernel::prelude::*;
+    use std::fmt::Arguments;
+
+    /// Formats the reason, as if someone listened.
+    pub(crate) fn refuse(error: Error, reason: Arguments<'_>) -> Error {
+        std::hint::black_box(reason.to_string());
+        error
+    }
+
+    pub(crate) fn invalid(reason: Arguments<'_>) -> Error {
+        refuse(EINVAL, reason)
+    }
+}
 
 pub mod ida {
     use kernel::{alloc, prelude::*, sync::Arc};

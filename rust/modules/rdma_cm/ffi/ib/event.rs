@@ -8,7 +8,12 @@ use rdma::{
     GidEntry, //
 };
 
-use super::RejectReason;
+use super::{
+    RejectReason,
+    REJ_DATA_LEN,
+    REP_DATA_LEN,
+    SIDR_REP_DATA_LEN, //
+};
 use crate::ffi::{
     bindings,
     ConnParam,
@@ -86,10 +91,13 @@ impl<'a> Event<'a> {
     ///
     /// `event` must report a REP.
     unsafe fn from_rep(event: &'a bindings::ib_cm_event) -> Self {
-        const LEN: usize = bindings::ib_cm_data_size_IB_CM_REP_PRIVATE_DATA_SIZE as usize;
         // SAFETY: A REP comes with this member of the union, and with this much private data.
-        let (reply, private_data) =
-            unsafe { (&event.param.rep_rcvd, bytes(event.private_data, LEN)) };
+        let (reply, private_data) = unsafe {
+            (
+                &event.param.rep_rcvd,
+                bytes(event.private_data, REP_DATA_LEN),
+            )
+        };
         let param = ConnParam {
             private_data,
             responder_resources: reply.responder_resources,
@@ -107,7 +115,6 @@ impl<'a> Event<'a> {
     ///
     /// `event` must report a REJ.
     unsafe fn from_rej(event: &'a bindings::ib_cm_event) -> Self {
-        const LEN: usize = bindings::ib_cm_data_size_IB_CM_REJ_PRIVATE_DATA_SIZE as usize;
         const ROOM: u8 = bindings::ib_cm_data_size_IB_CM_REJ_ARI_LENGTH as u8;
         // SAFETY: A REJ comes with this member of the union and this much private data. The length
         // of the detail is the peer's word, so it is cut to the room in the message.
@@ -116,7 +123,7 @@ impl<'a> Event<'a> {
             Self::Rejected {
                 reason: RejectReason(reject.reason),
                 detail: bytes(reject.ari, reject.ari_length.min(ROOM)),
-                private_data: bytes(event.private_data, LEN),
+                private_data: bytes(event.private_data, REJ_DATA_LEN),
             }
         }
     }
@@ -125,10 +132,13 @@ impl<'a> Event<'a> {
     ///
     /// `event` must report a SIDR_REP.
     unsafe fn from_sidr_rep(event: &'a bindings::ib_cm_event) -> Self {
-        const LEN: usize = bindings::ib_cm_data_size_IB_CM_SIDR_REP_PRIVATE_DATA_SIZE as usize;
         // SAFETY: A SIDR_REP comes with this member of the union, and with this much private data.
-        let (reply, private_data) =
-            unsafe { (&event.param.sidr_rep_rcvd, bytes(event.private_data, LEN)) };
+        let (reply, private_data) = unsafe {
+            (
+                &event.param.sidr_rep_rcvd,
+                bytes(event.private_data, SIDR_REP_DATA_LEN),
+            )
+        };
         if reply.status != bindings::ib_cm_sidr_status_IB_SIDR_SUCCESS {
             return Self::Denied {
                 status: reply.status as c_int,

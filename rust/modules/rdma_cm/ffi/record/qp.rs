@@ -64,11 +64,15 @@ impl<S> Record<S> {
                 let port = self
                     .port()
                     .filter(|port| port.device().as_raw() == (*pd).device);
-                (*attr).port_num = port.ok_or(EINVAL)?.number();
+                let foreign = || self.fail(EINVAL, fmt!("pd is not on the device of the id"));
+                (*attr).port_num = port.ok_or_else(foreign)?.number();
                 bindings::ib_create_qp_kernel(pd, attr, c"rdma_cm".as_char_ptr())
             };
+            let refused = |error| self.fail(error, fmt!("the device refuses qp_init_attr"));
             // INVARIANT: The queue pair is new.
-            NonNull::new(from_err_ptr(qp)?).map(Qp).ok_or(ENOMEM)
+            NonNull::new(from_err_ptr(qp).map_err(refused)?)
+                .map(Qp)
+                .ok_or(ENOMEM)
         };
         let result = create().and_then(install);
         let status = result.map_or_else(Error::to_errno, |()| 0);
@@ -121,7 +125,11 @@ impl<S> Locked<'_, S> {
         };
         // SAFETY: A consumer keeps its queue pair alive while the identifier can use it, and
         // `take_qp` needs the lock that is held.
-        unsafe { update.apply(qp.as_ptr()) }
+        let result = unsafe { update.apply(qp.as_ptr()) };
+        result.map_err(|error| {
+            self.record
+                .fail(error, fmt!("the device refuses to modify the QP"))
+        })
     }
 
     /// The number of the local queue pair, or zero.

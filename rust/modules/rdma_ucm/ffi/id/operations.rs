@@ -9,6 +9,10 @@ use super::{
 use crate::ffi::{
     address::Address,
     bindings,
+    explain::{
+        invalid,
+        refuse, //
+    },
     reply::QpAttributes,
     uapi::{
         Bytes,
@@ -48,7 +52,10 @@ impl<'a> Guard<'a> {
     #[inline]
     pub(super) fn new(state: MutexGuard<'a, State>) -> Result<Self> {
         let State::Live(raw) = *state else {
-            return Err(ENXIO);
+            return Err(refuse(
+                ENXIO,
+                fmt!("the id has lost its device, or is destroyed"),
+            ));
         };
         // INVARIANT: Just checked, and the lock keeps the state.
         Ok(Self {
@@ -63,7 +70,8 @@ impl<'a> Guard<'a> {
         // SAFETY: The id is live. Address resolution may set the device at this moment, and a
         // volatile read is `READ_ONCE()`. Only a failed bind, under another guard, clears it.
         let device = unsafe { (&raw const (*self.raw).device).read_volatile() };
-        (!device.is_null()).then_some(self.raw).ok_or(EINVAL)
+        let unplaced = || invalid(fmt!("the id has no device; bind it or resolve an address"));
+        (!device.is_null()).then_some(self.raw).ok_or_else(unplaced)
     }
 
     /// Waits for a running callback, and holds off further ones.
@@ -256,7 +264,9 @@ impl<'a> Guard<'a> {
     pub fn set_ack_timeout(&mut self, exponent: u8) -> Result {
         // The field has five bits. The C rdma_cm does not check, and then shifts by the value.
         if exponent >= 1 << 5 {
-            return Err(EINVAL);
+            return Err(invalid(fmt!(
+                "the ACK timeout is {exponent}, but the limit is 31"
+            )));
         }
         // SAFETY: The id is live.
         to_result(unsafe { bindings::rdma_set_ack_timeout(self.raw, exponent) })
