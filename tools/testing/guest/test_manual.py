@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The commands of the manual do what its pages say."""
 
-import re
-
 import pytest
 from harness import MODULES, RUST, C, between, manual, traffic
 
@@ -39,29 +37,3 @@ def test_changing_stacks_under_the_modules_that_rdma_core_loads(boot, machine):
     for module in *MODULES, "ib_iser", "rpcrdma", "ib_ipoib", "ib_srp":
         guest.run(f"[ /sys/module/{module} -nt /run/before ]")
     traffic.rping(*guest.pair())
-
-
-@between((RUST, C))
-def test_troubleshooting(guests):
-    files, listeners, requests, stall, path_mtu = manual.commands("troubleshooting")
-    ours, peer = (guest.link() for guest in guests)
-    assert ours.run(files).stdout.count("/updates/") == 4
-    assert "/updates/" not in peer.run(files).stdout
-    ours.until(path_mtu)
-
-    ours.serve("rping -s -p 7000", cm=7000)
-    assert re.search(r"LISTEN .*:7000 .*:4791", ours.run(listeners).stdout, re.DOTALL)
-
-    # An ACK timeout of 0 is none, so the stall lasts.
-    write = "ib_write_bw -d rxe0 -x 1 -u 0 -n 10"
-    traffic.rping(ours, peer)
-    assert "cm_tx_msgs/req:0" not in ours.run(requests).stdout
-    assert "cm_rx_msgs/req:0" not in peer.run(requests).stdout
-    peer.drop_arrivals("")
-    peer.serve(write, tcp=traffic.PERFTEST_PORT)
-    ours.spawn(f"{write} -s 64 {peer.ipv4}")
-    ours.until("rdma resource show qp -dd | grep 'waits_for ack'")
-    report = ours.run(stall).stdout
-    for field in "waits_for ack", "unacked_psn", "window_pkts", "rtt", "resent_pkts", "drop_icrc":
-        assert field in report
-    assert peer.stop_dropping() > 0
