@@ -83,6 +83,7 @@ use crate::{
     mtu::SavedRequest,
     neighbours::Watch,
     options::Options,
+    pending::Pending,
     ports::Claim,
     wildcard::Wildcard, //
 };
@@ -194,6 +195,8 @@ pub(crate) struct State {
     ece: Ece,
     /// What it takes to repeat a request on RoCE, until that is answered.
     request: Option<SavedRequest>,
+    /// Lets a listener on a loopback address recognise the request, until that is answered.
+    pending: Option<Pending>,
     callers: Callers,
     attachment: Option<Attachment<CmaId>>,
     claim: Option<Claim<CmaId>>,
@@ -253,6 +256,7 @@ impl CmaId {
             established: false,
             ece: Ece::default(),
             request: None,
+            pending: None,
             callers: Callers::default(),
             attachment: None,
             claim: None,
@@ -349,6 +353,7 @@ impl CmaId {
             state.claim.take(),
             state.consumer.take(),
         );
+        state.pending = None;
         state.release_source_gid();
         drop(state);
         drop(callers);

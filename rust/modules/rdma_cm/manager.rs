@@ -20,6 +20,7 @@ use crate::{
         Neighbours,
         Watcher, //
     },
+    pending::PendingRequests,
     ports::Ports,
     registry::Registry, //
 };
@@ -37,6 +38,7 @@ pub(crate) struct Manager<T: Watcher> {
     _queries: Singleton<sa::Queries<T>>,
     pub(crate) registry: Arc<Registry<T>>,
     pub(crate) ports: Arc<Ports<T>>,
+    pub(crate) pending: Arc<PendingRequests>,
     pub(crate) neighbours: Arc<Neighbours<T>>,
 }
 
@@ -49,6 +51,7 @@ impl<T: Watcher + sa::Handler> Manager<T> {
             _queries: sa::Queries::start()?,
             registry: Registry::new()?,
             ports: Ports::new()?,
+            pending: PendingRequests::new()?,
             neighbours: Neighbours::new()?,
         })
     }

@@ -70,8 +70,6 @@ pub(crate) struct Usage<T> {
     /// Whether a wildcard covers only its own family.
     only_family: bool,
     listener: Option<Arc<T>>,
-    /// A SIDR_REQ to the peer is unanswered.
-    is_asking: bool,
 }
 
 impl<T> Clone for Usage<T> {
@@ -91,7 +89,6 @@ impl<T> Usage<T> {
             peer_port: peer.port(),
             only_family,
             listener: None,
-            is_asking: false,
         }
     }
 
@@ -364,15 +361,6 @@ impl<T> Ports<T> {
         };
         self.search(port, Sharing::Listening, fits).1
     }
-
-    /// Whether a user of the port `number` in the namespace of `service` has a SIDR_REQ out to it.
-    pub(crate) fn is_asked_from(&self, service: PortName, number: u16) -> bool {
-        let asks = |_: &Key, usage: &Usage<T>| {
-            (usage.is_asking && usage.peer_port == service.number).then_some(())
-        };
-        let port = PortName { number, ..service };
-        self.search(port, Sharing::Reusable, asks).1.is_some()
-    }
 }
 
 /// An identifier's hold on a port.
@@ -418,21 +406,12 @@ impl<T> Claim<T> {
         self.key.port.number
     }
 
-    fn update(&self, change: impl FnOnce(&mut Usage<T>)) {
-        let mut table = self.ports.table.lock();
-        if let Ok(usage) = claimed(table.users.get_mut(&self.key)) {
-            change(usage);
-        }
-    }
-
     /// Records that the addresses, or the reach of a wildcard, have changed.
     pub(crate) fn set_usage(&self, usage: Usage<T>) {
-        self.update(|entry| *entry = usage);
-    }
-
-    /// Records whether the identifier waits for the answer to a SIDR_REQ.
-    pub(crate) fn set_asking(&self, is_asking: bool) {
-        self.update(|usage| usage.is_asking = is_asking);
+        let mut table = self.ports.table.lock();
+        if let Ok(entry) = claimed(table.users.get_mut(&self.key)) {
+            *entry = usage;
+        }
     }
 
     /// Stops listening, or allows others to reuse the port.

@@ -11,7 +11,7 @@
 //! 1. The handler lock of a listener.
 //! 2. The handler lock of an identifier. It is held while the consumer handles an event.
 //! 3. The state lock of an identifier, never two at once; then that of one of its posts.
-//! 4. The registry of adapters, or the port table, or the neighbour table.
+//! 4. The registry of adapters, or the table of ports, of neighbours or of pending requests.
 //! 5. The members of an adapter, or those who watch one neighbour.
 //!
 //! The RTNL comes after 2 and before 4. Channels, lookups and multicast groups wait for their
@@ -42,6 +42,8 @@ mod observer;
 mod options;
 #[forbid(unsafe_code)]
 mod ordered_set;
+#[forbid(unsafe_code)]
+mod pending;
 #[forbid(unsafe_code)]
 mod ports;
 #[forbid(unsafe_code)]

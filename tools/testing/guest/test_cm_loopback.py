@@ -5,7 +5,7 @@ import struct
 from ipaddress import IPv6Address
 
 import pytest
-from harness import DEBUG, RUST, Machine, runs_on, soak, traffic
+from harness import DEBUG, RUST, Guest, Machine, runs_on, soak, traffic
 from harness.cm import Consumer, mad
 from harness.cm_shell import Shell, Space
 
@@ -132,9 +132,10 @@ def ip_header(source, source_port, destination):
     return struct.pack(">BBH16s16s", 0, 4 << 4, source_port, *addresses)
 
 
-def req(number, port, source, destination, header):
+def req(number, port, source, destination, header, psn=0):
     service, mtu_1024, hop_limit = Space.TCP << 16 | port, 3 << 4, 64
-    body = struct.pack(">I4xQQ8xI12xHBx", number, service, number, number << 8, 0xFFFF, mtu_1024)
+    ends = number, service, number, number << 8, psn << 8
+    body = struct.pack(">I4xQQ8xI8xIHBx", *ends, 0xFFFF, mtu_1024)
     path = struct.pack(">HH16s16s5xB2x", 0xFFFF, 0xFFFF, gid(source), gid(destination), hop_limit)
     return mad("req", body + path + bytes(len(path)) + header)
 
@@ -143,10 +144,32 @@ def sidr_req(number, port, header):
     return mad("sidr_req", struct.pack(">IH2xQ", number, 0xFFFF, Space.UDP << 16 | port) + header)
 
 
-@machines
-def test_a_request_that_only_claims_to_be_local(guest):
-    """A wildcard listener takes the same requests, which shows that they are well formed."""
+def ipvlan_siblings(guest):
+    """Two containers on one card, which have the same Ethernet address."""
+    if guest.machine.kernel == "debug":
+        pytest.skip("that kernel has no ipvlan")
+    a, b = guest.pair(rxe=False)
+    for host in a, b:
+        host.run(f"ip address flush dev {host.netdev}")
+        a.run(f"ip link add net0 link {a.netdev} netns {host.namespace} type ipvlan mode l2")
+        host.run(f"""ip link set net0 addrgenmode none up
+            ip address add {host.ipv4}/24 dev net0
+            rdma link add {host.rxe} type rxe netdev net0""")
+    return a, b
+
+
+def impostor(guest):
+    """Another host that has taken the listener's Ethernet address."""
     a, b = guest.pair()
+    a.run(f"ip link set {a.netdev} address 02:00:00:00:00:02")
+    return a, b
+
+
+@machines
+@pytest.mark.parametrize("network", [Guest.pair, ipvlan_siblings, impostor])
+def test_a_request_that_only_claims_to_be_local(guest, network):
+    """A wildcard listener takes the same requests, which shows that they are well formed."""
+    a, b = network(guest)
     consumer = Consumer(guest)
     client, private, public = Shell(b), Shell(b), Shell(b)
     for space in Space.TCP, Space.UDP:
@@ -166,4 +189,30 @@ def test_a_request_that_only_claims_to_be_local(guest):
     consumer.start(*(f"inject 1 hex={message}" for message in messages))
     for _ in range(3):
         assert public.request()["peer"] == b.ipv4
+    assert private.is_quiet()
+
+
+@machines
+@pytest.mark.parametrize("space", [Space.TCP, Space.UDP], ids=["req", "sidr_req"])
+def test_a_request_that_another_host_sends_back(guest, space):
+    """That host knows the port and the PSN of a request which still waits for its answer."""
+    a, b = guest.pair()
+    consumer = Consumer(guest)
+    consumer.start(f"create 2 dev={a.rxe} next=20", f"listen 2 service={space << 16 | PORT}")
+    client, private, public = Shell(b), Shell(b), Shell(b)
+    waiting = client.routed(a.ipv4, PORT, space)
+    waiting.do("connect")
+    event = "REQ_RECEIVED" if space == Space.TCP else "SIDR_REQ_RECEIVED"
+    psn = consumer.play(f"wait 20 for={event}", "destroy 2").one(20, event).values.get("psn")
+    private.listener("127.0.0.1", PORT, space)
+    public.listener("0.0.0.0", PORT + 1, space)
+
+    for number, (port, local) in enumerate([(PORT, a.ipv4), (PORT, b.ipv4), (PORT + 1, b.ipv4)], 1):
+        header = ip_header(b.ipv4, int(waiting["local_port"]), local)
+        if space == Space.TCP:
+            message = req(number, port, b.ipv4, local, header, psn)
+        else:
+            message = sidr_req(number, port, header)
+        consumer.play(f"inject 1 hex={message}")
+    assert public.request()["peer"] == b.ipv4
     assert private.is_quiet()

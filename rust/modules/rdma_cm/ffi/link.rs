@@ -164,12 +164,6 @@ impl Link {
         self.decode(&self.0.broadcast)
     }
 
-    /// The Ethernet address of the interface.
-    pub fn source_mac(&self) -> [u8; 6] {
-        let [a, b, c, d, e, f, ..] = self.0.src_dev_addr;
-        [a, b, c, d, e, f]
-    }
-
     /// The Ethernet address of the next hop.
     pub fn destination_mac(&self) -> [u8; 6] {
         let [a, b, c, d, e, f, ..] = self.0.dst_dev_addr;

@@ -178,10 +178,3 @@ pub fn to_roce_path(mut path: PathRec, kind: GidType, next_hop: [u8; 6]) -> Path
     path.set_dmac(next_hop, true);
     path
 }
-
-/// The Ethernet address that a RoCE path leads to.
-pub fn next_hop(path: &PathRec) -> Option<[u8; 6]> {
-    // SAFETY: The union is initialised throughout, and any bytes are an address.
-    let address = unsafe { path.as_raw().__bindgen_anon_1.roce.dmac };
-    path.kind().is_roce().then_some(address)
-}

@@ -106,6 +106,7 @@ impl CmaId {
         let (source, peer) = bind::addresses(state)?;
         let port = self.port()?;
         let channel = ib::IbCmId::new(port.device(), self.clone())?;
+        let pending = self.register_request(state)?;
         let unfit = |unfit| match unfit {
             Unfit::Families => self.invalid(fmt!("an id with an IP address cannot reach a GID")),
             Unfit::Data { room } => self.too_much_data(param.private_data, room),
@@ -115,15 +116,9 @@ impl CmaId {
                 RequestData::<{ ib::SIDR_REQ_DATA_LEN }>::new(source, peer, param.private_data)
                     .map_err(unfit)?;
             self.trace(Step::SendSidrReq);
-            let (target, claim) = (
-                self.target(state)?,
-                guaranteed(state.claim.as_ref(), "port")?,
-            );
-            claim.set_asking(true);
             channel
-                .resolve(target, data.as_slice())
-                .map_err(|error| self.cannot_request(error))
-                .inspect_err(|_| claim.set_asking(false))?;
+                .resolve(self.target(state)?, data.as_slice())
+                .map_err(|error| self.cannot_request(error))?;
         } else {
             let saved = SavedRequest {
                 param: ConnParam {
@@ -138,6 +133,7 @@ impl CmaId {
                 state.request = Some(saved);
             }
         }
+        state.pending = Some(pending);
         drop(state.replace_channel(Some(Channel::Ib(channel))));
         Ok(())
     }

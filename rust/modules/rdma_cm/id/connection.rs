@@ -203,15 +203,13 @@ impl CmaId {
         route: &'a mut Option<AhAttr>,
     ) -> Option<Event<'a>> {
         use ib::Event::*;
-        if let Some(claim) = state.claim.as_ref().filter(|_| self.is_datagram()) {
-            claim.set_asking(false);
-        }
         if matches!(state.phase, Phase::Connection) {
             if let Rejected { reason, detail, .. } = message {
                 if !state.established && self.fall_back(state, reason, detail) {
                     return None;
                 }
             }
+            state.pending = None;
             self.explain_message(state, &message);
         }
         Some(match (&state.phase, message) {

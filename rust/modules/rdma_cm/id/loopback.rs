@@ -3,18 +3,34 @@
 //! Keeping other hosts away from a listener on a loopback address.
 //!
 //! Such a listener hears of the requests to all devices, since a connection to this host may use
-//! any of them. So it has to tell where each came from.
+//! any of them. No address in a request or its packet proves where it came from: a sender can make
+//! them all up, and containers on ipvlans even share an Ethernet address. So the listener takes
+//! only those requests that an identifier of its own namespace is known to have sent.
 
 use core::net::SocketAddr;
 
-use super::CmaId;
+use kernel::prelude::*;
+use rdma::{
+    Gid,
+    GidType, //
+};
+
+use super::{
+    bind,
+    CmaId,
+    Locked, //
+};
 use crate::{
     ffi::{
         ib::Request,
-        port,
+        Address,
         Link, //
     },
-    ports::PortName, //
+    header::Addresses,
+    pending::{
+        Pending,
+        Signature, //
+    }, //
 };
 
 impl CmaId {
@@ -23,33 +39,51 @@ impl CmaId {
         Link::of_local_address(self.namespace(), address, 0).ok()
     }
 
-    /// Whether a request for `service` comes from the listener's own namespace.
-    ///
-    /// `peer` is the address that the request claims, which its sender is free to make up.
+    /// Makes known the request that the identifier is about to send.
+    pub(super) fn register_request(&self, state: &Locked<'_>) -> Result<Pending> {
+        let (source, peer) = bind::addresses(state)?;
+        let signature = Signature {
+            nonce: match self.is_datagram() {
+                true => source.port().into(),
+                false => state.psn,
+            },
+            namespace: self.namespace().id(),
+            service_id: self.record.service_id(&peer),
+            destination: match (peer, state.path()) {
+                (Address::Ib(_), Some(path)) => path.dgid(),
+                _ => peer.gid(),
+            },
+        };
+        Pending::new(&self.manager.pending, signature)
+    }
+
+    /// Whether a request, with these `addresses` in its header, is from the listener's namespace.
     pub(super) fn is_own_request(
         &self,
         request: &Request<'_>,
-        service: PortName,
-        peer: Option<SocketAddr>,
+        addresses: Option<&Addresses<'_>>,
     ) -> bool {
-        let path = request
-            .connection
-            .as_ref()
-            .map(|connection| connection.path);
-        let Some(peer) = peer else {
-            return path.is_some_and(|path| path.dgid() == path.sgid());
+        let nonce = match (&request.connection, addresses) {
+            (Some(connection), _) => connection.psn,
+            (None, Some(addresses)) => addresses.peer.port().into(),
+            (None, None) => return false,
         };
-        let Some(link) = self.own_link(peer) else {
-            return false;
+        let was_sent_to = |destination: Gid| {
+            self.manager.pending.contains(Signature {
+                nonce,
+                namespace: self.namespace().id(),
+                service_id: request.service_id,
+                destination,
+            })
         };
-        match path {
-            // `ib_cm` takes the next hop from the packet, not from what that says.
-            Some(path) if request.port.is_roce() => {
-                path.dgid() == peer.ip().into() && port::next_hop(path) == Some(link.source_mac())
-            }
-            Some(path) => path.dgid() == link.source_gid(),
-            // Nothing is known of the sender of a SIDR_REQ, but our own are still waiting.
-            None => self.manager.ports.is_asked_from(service, peer.port()),
-        }
+        // A host that has got a request knows its nonce, so the destination must be our own.
+        let by_ip = addresses.is_some_and(|&Addresses { local, .. }| {
+            was_sent_to(local.ip().into()) && self.own_link(local).is_some()
+        });
+        let gid = request.connection.as_ref().map(|it| it.path.sgid());
+        by_ip
+            || gid.is_some_and(|gid| {
+                was_sent_to(gid) && request.port.find_gid(&gid, GidType::Ib).is_ok()
+            })
     }
 }

@@ -263,8 +263,8 @@ fn admit(request: &Request<'_>, request_id: &mut IbRequestId) -> Result<(), Refu
     let state = listener.record.lock();
     let (bound_to, cgroup) = (bind::source(&state)?, state.owner_cgroup());
     drop(state);
-    let peer = arrival.as_ref().map(|arrival| arrival.addresses.peer);
-    if bound_to.is_loopback() && !listener.is_own_request(request, port, peer) {
+    let addresses = arrival.as_ref().map(|arrival| &arrival.addresses);
+    if bound_to.is_loopback() && !listener.is_own_request(request, addresses) {
         return Err(Refusal(EINVAL, "the listener is on a loopback address"));
     }
     listener.trace(Step::Request);

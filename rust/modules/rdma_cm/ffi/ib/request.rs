@@ -48,6 +48,8 @@ pub struct Connection<'a> {
     pub path: &'a PathRec,
     /// The alternate path.
     pub alternate_path: Option<&'a PathRec>,
+    /// The first PSN that this end is to send.
+    pub psn: u32,
     /// The vendor options.
     pub ece: Ece,
 }
@@ -110,6 +112,7 @@ impl<'a> Request<'a> {
             connection: Some(Connection {
                 path,
                 alternate_path,
+                psn: request.starting_psn,
                 ece: request.ece,
             }),
         })
