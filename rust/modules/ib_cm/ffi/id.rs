@@ -44,10 +44,18 @@ impl From<&Device> for DeviceKey {
 ///
 /// The function, if any, takes the events of an id that carries this context, until that id is
 /// destroyed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Handler {
     function: bindings::ib_cm_handler,
     context: *mut c_void,
+}
+
+/// Compares the functions by their addresses, as C does.
+impl PartialEq for Handler {
+    fn eq(&self, other: &Self) -> bool {
+        let addresses = |it: &Self| (it.function.map(|function| function as usize), it.context);
+        addresses(self) == addresses(other)
+    }
 }
 
 impl Handler {
