@@ -9,7 +9,6 @@
 #![feature(arbitrary_self_types)]
 
 extern crate kernel as pin_init;
-extern crate kernel as zerocopy;
 extern crate self as rdma;
 extern crate self as support;
 

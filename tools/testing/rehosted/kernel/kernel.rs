@@ -39,7 +39,7 @@ pub mod prelude {
         CStrExt,
     };
     pub use core::format_args as fmt;
-    pub use macros::{pin_data, vtable};
+    pub use macros::pin_data;
 }
 
 pub mod page {
@@ -126,14 +126,6 @@ macro_rules! container_of {
         $field
             .byte_sub(core::mem::offset_of!($type, $name))
             .cast::<$type>()
-    };
-}
-
-/// `zerocopy::transmute!`, for integers.
-#[macro_export]
-macro_rules! transmute {
-    ($word:expr) => {
-        [$word as u32, ($word >> 32) as u32]
     };
 }
 

@@ -16,9 +16,3 @@ pub fn pin_data(_: TokenStream, item: TokenStream) -> TokenStream {
 pub fn pin_marks(_: TokenStream) -> TokenStream {
     TokenStream::new()
 }
-
-/// Leaves the item as it is.
-#[proc_macro_attribute]
-pub fn vtable(_: TokenStream, item: TokenStream) -> TokenStream {
-    item
-}
