@@ -52,7 +52,7 @@ impl<T: Joiner> multicast::Handler for Reporter<T> {
     }
 }
 
-pub(crate) enum Presence<T: Joiner> {
+pub(crate) enum Join<T: Joiner> {
     Roce {
         member: Member,
         _igmp: Option<WeakMembership>,
@@ -65,7 +65,7 @@ pub(crate) enum Presence<T: Joiner> {
 pub(crate) struct Group<T: Joiner> {
     pub(crate) name: GroupName,
     pub(crate) context: GroupContext,
-    pub(crate) presence: Presence<T>,
+    pub(crate) join: Join<T>,
 }
 
 pub(crate) struct Groups<T: Joiner> {
@@ -104,7 +104,7 @@ impl<T: Joiner> Groups<T> {
             .joined
             .cursor_lower_bound(&Serial(self.reported.0 + 1))?;
         let (&serial, group) = cursor.current();
-        let Presence::Roce { member, .. } = group.presence else {
+        let Join::Roce { member, .. } = group.join else {
             return None;
         };
         self.reported = serial;

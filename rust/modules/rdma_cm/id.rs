@@ -189,7 +189,7 @@ pub(crate) struct State {
     /// Whether the queue pair has a shared receive queue.
     srq: bool,
     /// The consumer has disconnected, and may have destroyed its queue pair behind our back.
-    hung_up: bool,
+    has_disconnected: bool,
     /// The consumer knows the connection to stand.
     established: bool,
     ece: Ece,
@@ -252,7 +252,7 @@ impl CmaId {
             psn: support::random_u32() & PSN_MASK,
             qkey: Cell::new(0),
             srq: false,
-            hung_up: false,
+            has_disconnected: false,
             established: false,
             ece: Ece::default(),
             request: None,

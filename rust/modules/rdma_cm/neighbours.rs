@@ -50,7 +50,7 @@ struct Neighbour {
 }
 
 /// A neighbour, and the Ethernet address that it was seen with.
-type Sighting = (Neighbour, [u8; 6]);
+type NeighbourEntry = (Neighbour, [u8; 6]);
 
 /// One who relies on the Ethernet address of a neighbour.
 pub(crate) trait Watcher: Send + Sync + 'static {
@@ -58,7 +58,7 @@ pub(crate) trait Watcher: Send + Sync + 'static {
     fn neighbour_changed(this: &Arc<Self>);
 }
 
-/// Those who rely on one sighting. Its work tells them that it is out of date.
+/// Those who rely on one entry. Its work tells them that it is out of date.
 #[pin_data]
 struct Watchers<T: Watcher> {
     #[pin]
@@ -81,7 +81,7 @@ impl<T: Watcher> WorkItem for Watchers<T> {
     }
 }
 
-/// A sighting's watchers, and the number of [`Watch`]es that keep them in the table.
+/// An entry's watchers, and the number of [`Watch`]es that keep them in the table.
 struct Watched<T: Watcher>(Arc<Watchers<T>>, usize);
 
 impl<T: Watcher> Watched<T> {
@@ -94,7 +94,7 @@ impl<T: Watcher> Watched<T> {
 #[pin_data]
 pub(crate) struct Neighbours<T: Watcher> {
     #[pin]
-    table: SpinLockIrq<RBTree<Sighting, Watched<T>>>,
+    table: SpinLockIrq<RBTree<NeighbourEntry, Watched<T>>>,
 }
 
 impl<T: Watcher> Neighbours<T> {
@@ -132,9 +132,9 @@ impl<T: Watcher> Neighbours<T> {
         }
     }
 
-    /// Returns the watchers of `sighting`, which stay in the table until [`Self::release`].
-    fn hold(&self, sighting: Sighting) -> Result<Arc<Watchers<T>>> {
-        if let Some(watched) = self.table.lock().get_mut(&sighting) {
+    /// Returns the watchers of `entry`, which stay in the table until [`Self::release`].
+    fn hold(&self, entry: NeighbourEntry) -> Result<Arc<Watchers<T>>> {
+        if let Some(watched) = self.table.lock().get_mut(&entry) {
             return Ok(watched.hold());
         }
 
@@ -145,15 +145,15 @@ impl<T: Watcher> Neighbours<T> {
         let watchers = Arc::pin_init(watchers, GFP_KERNEL_ACCOUNT)?;
         let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
         let mut table = self.table.lock();
-        Ok(match table.entry(sighting) {
+        Ok(match table.entry(entry) {
             Entry::Vacant(place) => place.insert(Watched(watchers.clone(), 0), node).hold(),
             Entry::Occupied(place) => place.into_mut().hold(),
         })
     }
 
-    fn release(&self, sighting: &Sighting) {
+    fn release(&self, entry: &NeighbourEntry) {
         let mut table = self.table.lock();
-        if let Some(mut entry) = table.find_mut(sighting) {
+        if let Some(mut entry) = table.find_mut(entry) {
             entry.get_mut().1 -= 1;
             if entry.get().1 == 0 {
                 entry.remove_node();
@@ -165,7 +165,7 @@ impl<T: Watcher> Neighbours<T> {
 /// Has a watcher told when its peer moves, until it is dropped.
 pub(crate) struct Watch<T: Watcher> {
     neighbours: Arc<Neighbours<T>>,
-    sighting: Sighting,
+    entry: NeighbourEntry,
     watchers: Arc<Watchers<T>>,
     place: Place,
 }
@@ -183,13 +183,13 @@ impl<T: Watcher> Watch<T> {
             interface: link.interface(),
             ip: peer,
         };
-        let sighting = (neighbour, link.destination_mac());
+        let entry = (neighbour, link.destination_mac());
         let node = Reservation::new(GFP_KERNEL_ACCOUNT)?;
-        let watchers = neighbours.hold(sighting)?;
+        let watchers = neighbours.hold(entry)?;
         let place = watchers.set.lock().insert(node, watcher);
         Ok(Self {
             neighbours: neighbours.clone(),
-            sighting,
+            entry,
             watchers,
             place,
         })
@@ -199,6 +199,6 @@ impl<T: Watcher> Watch<T> {
 impl<T: Watcher> Drop for Watch<T> {
     fn drop(&mut self) {
         let _watcher = self.watchers.set.lock().remove(self.place);
-        self.neighbours.release(&self.sighting);
+        self.neighbours.release(&self.entry);
     }
 }

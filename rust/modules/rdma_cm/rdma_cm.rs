@@ -10,7 +10,7 @@
 //!
 //! 1. The handler lock of a listener.
 //! 2. The handler lock of an identifier. It is held while the consumer handles an event.
-//! 3. The state lock of an identifier, never two at once; then that of one of its posts.
+//! 3. The state lock of an identifier, never two at once; then that of one of its device listeners.
 //! 4. The registry of adapters, or the table of ports, of neighbours or of pending requests.
 //! 5. The members of an adapter, or those who watch one neighbour.
 //!

@@ -17,8 +17,8 @@ use crate::{
     registry::Subscription, //
 };
 
-/// The listener's presence on one adapter.
-pub(crate) struct Post<T> {
+/// The part of a wildcard listener that listens on one adapter.
+pub(crate) struct DeviceListener<T> {
     /// Owns the channel, and shows the listener in the adapter's resource list.
     record: Pin<KBox<Record<()>>>,
     membership: Membership<T>,
@@ -26,11 +26,11 @@ pub(crate) struct Post<T> {
 
 pub(crate) struct Wildcard<T> {
     _subscription: Subscription<T>,
-    posts: KVec<Post<T>>,
+    listeners: KVec<DeviceListener<T>>,
     pub(crate) backlog: c_int,
 }
 
-impl<T> Post<T> {
+impl<T> DeviceListener<T> {
     fn is_on(&self, device: &Device) -> bool {
         self.membership.adapter().device() == device
     }
@@ -40,18 +40,21 @@ impl<T> Wildcard<T> {
     pub(crate) fn new(subscription: Subscription<T>, backlog: c_int) -> Self {
         Self {
             _subscription: subscription,
-            posts: KVec::new(),
+            listeners: KVec::new(),
             backlog,
         }
     }
 
     /// The adapter of `device`, if the listener is there.
     pub(crate) fn adapter(&self, device: &Device) -> Option<&Arc<Adapter<T>>> {
-        let post = self.posts.iter().find(|post| post.is_on(device))?;
-        Some(post.membership.adapter())
+        let listener = self
+            .listeners
+            .iter()
+            .find(|listener| listener.is_on(device))?;
+        Some(listener.membership.adapter())
     }
 
-    /// Adds a post with the record that `open` makes.
+    /// Adds a listener with the record that `open` makes.
     ///
     /// Nothing fails after `open`, since its channel cannot be dropped under the listener's lock.
     pub(crate) fn add(
@@ -59,23 +62,26 @@ impl<T> Wildcard<T> {
         membership: Membership<T>,
         open: impl FnOnce() -> Result<Pin<KBox<Record<()>>>>,
     ) -> Result {
-        self.posts.reserve(1, GFP_KERNEL_ACCOUNT)?;
+        self.listeners.reserve(1, GFP_KERNEL_ACCOUNT)?;
         let record = open()?;
         Ok(self
-            .posts
-            .push_within_capacity(Post { record, membership })?)
+            .listeners
+            .push_within_capacity(DeviceListener { record, membership })?)
     }
 
-    /// Takes out the post on `device`, which must be dropped after the listener's lock.
-    pub(crate) fn remove(&mut self, device: &Device) -> Option<Post<T>> {
-        let index = self.posts.iter().position(|post| post.is_on(device))?;
-        self.posts.remove(index).ok()
+    /// Takes out the listener on `device`. Drop that after the wildcard listener's lock.
+    pub(crate) fn remove(&mut self, device: &Device) -> Option<DeviceListener<T>> {
+        let index = self
+            .listeners
+            .iter()
+            .position(|listener| listener.is_on(device))?;
+        self.listeners.remove(index).ok()
     }
 
     /// Takes the listener off all resource lists.
     pub(crate) fn retire(&self) {
-        for post in &self.posts {
-            post.record.lock().retire();
+        for listener in &self.listeners {
+            listener.record.lock().retire();
         }
     }
 }

@@ -237,9 +237,9 @@ impl IbCmId {
         unsafe { reject(self.as_raw(), reason, &[], private_data) }
     }
 
-    /// Has a repeat of the peer's last message answered with an MRA, which asks for patience.
+    /// Has a repeat of the peer's last message answered with an MRA, which asks for more time.
     #[inline]
-    pub fn ask_for_patience(&self) {
+    pub fn prepare_mra(&self) {
         // SAFETY: The identifier is alive. The call fails only if the answer has been sent.
         unsafe { bindings::ib_prepare_cm_mra(self.as_raw()) };
     }
@@ -273,7 +273,7 @@ impl IbCmId {
     }
 
     /// Sends a SIDR_REP that names a queue pair.
-    pub fn grant(&self, param: &ConnParam<'_>, ece: Ece) -> Result {
+    pub fn accept_sidr(&self, param: &ConnParam<'_>, ece: Ece) -> Result {
         let reply = bindings::ib_cm_sidr_rep_param {
             status: bindings::ib_cm_sidr_status_IB_SIDR_SUCCESS,
             qp_num: param.qp_num,
@@ -285,7 +285,7 @@ impl IbCmId {
     }
 
     /// Sends a SIDR_REP that declines.
-    pub fn deny(&self, private_data: &[u8]) -> Result {
+    pub fn reject_sidr(&self, private_data: &[u8]) -> Result {
         let reply = bindings::ib_cm_sidr_rep_param {
             status: bindings::ib_cm_sidr_status_IB_SIDR_REJECT,
             ..Default::default()

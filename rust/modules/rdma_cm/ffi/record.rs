@@ -113,7 +113,7 @@ impl<S> Unpin for Guarded<S> {}
 
 /// What has no room beside the C struct, which alone nearly fills a slab object of 1 KiB.
 #[pin_data]
-struct Annex<S> {
+struct Extension<S> {
     /// The memory for a primary path that has no alternate.
     #[pin]
     path: Opaque<bindings::sa_path_rec>,
@@ -126,7 +126,7 @@ struct Annex<S> {
 /// # Invariants
 ///
 /// - `raw` owns a reference to its namespace, and to its device and source GID unless they are
-///   null. Its path and service records are null, in the annex or allocated by `kmalloc`.
+///   null. Its path and service records are null, in the extension or allocated by `kmalloc`.
 /// - Once there is a device, `has_port` says whether it has a port with the number in `raw`.
 /// - Only the holder of `guarded` writes to `raw`, apart from the consumer's own fields.
 /// - `raw.cm_id` is null or the C identifier of the channel. It changes under `raw.lock` too.
@@ -135,7 +135,7 @@ struct Annex<S> {
 pub struct Record<S> {
     #[pin]
     raw: Opaque<bindings::rdma_id_private>,
-    annex: Pin<KBox<Annex<S>>>,
+    extension: Pin<KBox<Extension<S>>>,
     has_port: AtomicFlag,
 }
 
@@ -156,13 +156,13 @@ impl<S> Record<S> {
             retired: false,
             state <- state,
         });
-        let annex = pin_init!(Annex {
+        let extension = pin_init!(Extension {
             path <- Opaque::ffi_init(|_| ()),
             guarded <- Mutex::new(guarded, c"rdma_cm_id", class),
         });
         try_pin_init!(Self {
             has_port: AtomicFlag::new(false),
-            annex: KBox::pin_init(annex, GFP_KERNEL_ACCOUNT)?,
+            extension: KBox::pin_init(extension, GFP_KERNEL_ACCOUNT)?,
             raw <- Opaque::ffi_init(|raw: *mut bindings::rdma_id_private| {
                 // SAFETY: `raw` is writable and pinned, and all zeros is a valid value for it.
                 // Nothing can fail after this, so `drop` will release what it is given.
@@ -199,7 +199,7 @@ impl<S> Record<S> {
     pub fn lock(&self) -> Locked<'_, S> {
         Locked {
             record: self,
-            guard: self.annex.guarded.lock(),
+            guard: self.extension.guarded.lock(),
         }
     }
 
@@ -302,7 +302,7 @@ impl<S> PinnedDrop for Record<S> {
         // SAFETY: By the type invariant the record owns all this, and it is not used again.
         unsafe {
             let route = field!(self, id.route);
-            if (*route).path_rec != self.annex.path.get() {
+            if (*route).path_rec != self.extension.path.get() {
                 bindings::kfree((*route).path_rec.cast());
             }
             bindings::kfree((*route).path_rec_inbound.cast());

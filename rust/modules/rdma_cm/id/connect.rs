@@ -182,7 +182,7 @@ impl CmaId {
         reason: ib::RejectReason,
         detail: &[u8],
     ) -> bool {
-        if state.hung_up {
+        if state.has_disconnected {
             return false;
         }
         let (Some(mut path), Some(saved)) = (state.path(), &mut state.request) else {
@@ -206,7 +206,7 @@ impl CmaId {
             let (Phase::Connection, Some(saved)) = (&state.phase, &state.request) else {
                 return None;
             };
-            if state.hung_up {
+            if state.has_disconnected {
                 let error = self.fail(ECONNABORTED, fmt!("the id was disconnected too early"));
                 return Some(Event::failed(EventKind::ConnectError, error));
             }

@@ -43,7 +43,9 @@ impl CmaId {
         state.ece = ece.unwrap_or(state.ece);
         let param = param.map(|param| qp::settle_identity(&mut state, param));
         let result = match (guaranteed(state.channel(), "channel")?, param) {
-            (Channel::Ib(channel), _) if self.is_datagram() => self.grant(&state, channel, param),
+            (Channel::Ib(channel), _) if self.is_datagram() => {
+                self.accept_sidr(&state, channel, param)
+            }
             (Channel::Ib(channel), Some(param)) => self.reply(&state, channel, param),
             (Channel::Ib(channel), None) => self.confirm(&state, channel),
             (Channel::Iw(channel), Some(param)) => {
@@ -75,7 +77,7 @@ impl CmaId {
             .map_err(|error| self.cannot_answer(error, &[], 0))
     }
 
-    fn grant(
+    fn accept_sidr(
         &self,
         state: &Locked<'_>,
         channel: &ib::IbCmId,
@@ -89,7 +91,7 @@ impl CmaId {
         param.qp_num = state.qp_num();
         self.trace(Step::SendSidrRep);
         channel
-            .grant(&param, state.ece)
+            .accept_sidr(&param, state.ece)
             .map_err(|error| self.cannot_answer(error, param.private_data, ib::SIDR_REP_DATA_LEN))
     }
 
@@ -119,7 +121,7 @@ impl CmaId {
         match channel {
             Channel::Ib(channel) if self.is_datagram() => {
                 self.trace(Step::SendSidrRep);
-                channel.deny(private_data)
+                channel.reject_sidr(private_data)
             }
             Channel::Ib(channel) => {
                 self.trace(Step::SendRej);
@@ -132,7 +134,7 @@ impl CmaId {
     /// Starts to disconnect, or confirms that the peer has.
     pub(crate) fn disconnect(&self) -> Result {
         let mut state = self.record.lock();
-        state.hung_up |= state.channel().is_some();
+        state.has_disconnected |= state.channel().is_some();
         match state.channel() {
             None => Err(self.wrong_phase(&state, "disconnect", "has a connection")),
             Some(Channel::Ib(channel)) => {
@@ -157,17 +159,17 @@ impl CmaId {
     }
 
     /// Keeps the peer from giving up while the consumer thinks about its message.
-    pub(super) fn ask_for_patience(&self, state: &Locked<'_>) {
+    pub(super) fn prepare_mra(&self, state: &Locked<'_>) {
         if let Some(Channel::Ib(channel)) = state.channel() {
             self.trace(Step::PrepareMra);
-            channel.ask_for_patience();
+            channel.prepare_mra();
         }
     }
 
     /// Completes the connection of a kernel consumer. A user program must ready its queue pair.
     fn on_reply(&self, state: &mut Locked<'_>) -> Event<'static> {
         state.request = None;
-        self.ask_for_patience(state);
+        self.prepare_mra(state);
         match state.channel() {
             Some(Channel::Ib(channel)) if state.has_qp() => match self.confirm(state, channel) {
                 Ok(()) => {
@@ -235,7 +237,7 @@ impl CmaId {
                     ..
                 },
             ) => {
-                if !state.hung_up {
+                if !state.has_disconnected {
                     // The consumer hears of the rejection even if its queue pair is beyond help.
                     let _ = qp::flush(state);
                 }
@@ -247,7 +249,7 @@ impl CmaId {
                 enter(state, Phase::Disconnected);
                 Event::with_result(EventKind::Disconnected, result)
             }
-            (Phase::Connection, Granted { param, source }) => {
+            (Phase::Connection, SidrAccepted { param, source }) => {
                 match self.datagram_route(state, param.qkey, source) {
                     Ok(found) => Event::new(EventKind::Established).with_destination(
                         route.insert(found),
@@ -260,7 +262,7 @@ impl CmaId {
             }
             (
                 Phase::Connection,
-                Denied {
+                SidrRejected {
                     status,
                     private_data,
                 },

@@ -153,10 +153,10 @@ impl CmaId {
             ib::Event::Disconnected(Err(error)) => {
                 (error, "the peer has not confirmed the disconnect in time")
             }
-            ib::Event::Denied { status, .. } if status == ib::SIDR_UNSUPPORTED => {
+            ib::Event::SidrRejected { status, .. } if status == ib::SIDR_UNSUPPORTED => {
                 (ECONNREFUSED, NO_LISTENER)
             }
-            ib::Event::Denied { .. } => (ECONNREFUSED, DECLINED),
+            ib::Event::SidrRejected { .. } => (ECONNREFUSED, DECLINED),
             ib::Event::Rejected { reason, .. } => match reason {
                 RejectReason::NO_LISTENER => (ECONNREFUSED, NO_LISTENER),
                 RejectReason::CONSUMER if state.claim.is_some() => (ECONNREFUSED, DECLINED),

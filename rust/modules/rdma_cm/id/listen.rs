@@ -52,7 +52,7 @@ pub(super) fn adapter_listened_on(
 
 impl CmaId {
     pub(crate) fn listen(self: &Arc<Self>, backlog: c_int) -> Result {
-        // After a failure, the posts so far must be dropped after the lock.
+        // After a failure, the device listeners so far must be dropped after the lock.
         let mut wildcard = None;
         let mut state = self.record.lock();
         let anywhere = Address::unspecified(Family::Ipv4);
@@ -92,11 +92,11 @@ impl CmaId {
         let wildcard = Wildcard::new(subscription, backlog);
         let wildcard = place.insert(KBox::new(wildcard, GFP_KERNEL_ACCOUNT)?);
         let mut adapters = self.manager.registry.adapters();
-        adapters.try_for_each(|adapter| self.add_post(state, wildcard, &adapter))
+        adapters.try_for_each(|adapter| self.listen_on(state, wildcard, &adapter))
     }
 
     /// Starts to listen on an adapter, if it suits the listener.
-    fn add_post(
+    fn listen_on(
         self: &Arc<Self>,
         state: &Locked<'_>,
         wildcard: &mut Wildcard<Self>,
@@ -155,7 +155,7 @@ impl CmaId {
             return Ok(());
         }
         let mut wildcard = guaranteed(state.callers.wildcard.take(), "wildcard")?;
-        let result = self.add_post(&state, &mut wildcard, adapter);
+        let result = self.listen_on(&state, &mut wildcard, adapter);
         state.callers.wildcard = Some(wildcard);
         result
     }
@@ -164,9 +164,9 @@ impl CmaId {
     pub(super) fn stop_listening_on(&self, adapter: &Adapter<CmaId>) {
         let mut state = self.record.lock();
         let wildcard = state.callers.wildcard.as_mut();
-        let post = wildcard.and_then(|wildcard| wildcard.remove(adapter.device()));
+        let listener = wildcard.and_then(|wildcard| wildcard.remove(adapter.device()));
         drop(state);
-        drop(post);
+        drop(listener);
     }
 }
 

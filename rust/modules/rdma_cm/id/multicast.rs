@@ -44,8 +44,8 @@ use crate::{
     groups::{
         Group,
         GroupName,
+        Join,
         Joiner,
-        Presence,
         Reporter,
         Serial, //
     }, //
@@ -116,10 +116,10 @@ impl CmaId {
         let mut state = self.record.lock();
         self.check_may_join(&state)?;
         let serial = state.callers.groups.new_serial();
-        let presence = match roce.take() {
-            Some(presence) => {
+        let join = match roce.take() {
+            Some(join) => {
                 self.schedule(Task::ReportGroups);
-                presence
+                join
             }
             None if port.has_sa() => self
                 .join_ib(&state, &name.address, join_state, serial)
@@ -129,7 +129,7 @@ impl CmaId {
         let group = Group {
             name,
             context,
-            presence,
+            join,
         };
         state.callers.groups.insert(node.into_node(serial, group));
         Ok(())
@@ -148,7 +148,7 @@ impl CmaId {
         }
     }
 
-    fn join_roce(&self, address: &Address, join_state: u8) -> Result<Presence<Self>> {
+    fn join_roce(&self, address: &Address, join_state: u8) -> Result<Join<Self>> {
         let state = self.record.lock();
         self.check_may_join(&state)?;
         if address.is_unspecified() {
@@ -172,7 +172,7 @@ impl CmaId {
         };
         let announce = |group| WeakMembership::join(self.namespace(), link.interface(), group);
         let refused = |error| self.fail(error, fmt!("the IP stack cannot join {address}"));
-        Ok(Presence::Roce {
+        Ok(Join::Roce {
             member: Member::for_roce(roce_gid(address, kind), source.gid(), mtu, hop_limit),
             _igmp: announced.map(announce).transpose().map_err(refused)?,
         })
@@ -185,7 +185,7 @@ impl CmaId {
         address: &Address,
         join_state: u8,
         group: Serial,
-    ) -> Result<Presence<Self>> {
+    ) -> Result<Join<Self>> {
         let (port, link, space) = (self.port()?, state.link(), self.record.port_space());
         let member = Member::cached(port, link.broadcast_gid())?.derive(
             infiniband_gid(address, &link, space != Some(PortSpace::Udp)),
@@ -199,7 +199,7 @@ impl CmaId {
             id: self.clone(),
             group,
         };
-        Ok(Presence::Ib {
+        Ok(Join::Ib {
             _membership: Membership::join(&self.manager.sa, port, member, exact, reporter)?,
         })
     }

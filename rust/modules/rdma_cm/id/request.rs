@@ -379,7 +379,7 @@ impl CmaId {
 
         handler.call(event)?;
         if request.connection.is_some() {
-            self.ask_for_patience(&self.record.lock());
+            self.prepare_mra(&self.record.lock());
         }
         Ok(())
     }

@@ -61,13 +61,13 @@ pub(super) fn connect(call: &Call<'_>) -> Result {
 pub(super) fn accept(call: &Call<'_>) -> Result {
     let mut command = Bytes::<uapi::Accept>::zeroed();
     call.read_extended(&mut command, offset_of!(uapi::Accept, ece))?;
-    // Without terms, the active side confirms the response. Its id has a name already.
-    let terms = Some(&command.conn_param).filter(|terms| terms.valid != 0);
+    // Without parameters, the active side confirms the response. Its id has a name already.
+    let param = Some(&command.conn_param).filter(|param| param.valid != 0);
 
     let id = call.channel.find(command.id)?;
     let mut guard = id.lock()?;
-    let _no_event_yet = guard.accept(terms, command.ece)?;
-    if terms.is_some() {
+    let _no_event_yet = guard.accept(param, command.ece)?;
+    if param.is_some() {
         id.set_tag(call.channel.into(), command.uid);
     }
     Ok(())

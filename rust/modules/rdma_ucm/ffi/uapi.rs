@@ -214,8 +214,8 @@ structs! {
     SetOption = rdma_ucm_set_option;
     /// Moves an id to another file.
     Migrate = rdma_ucm_migrate_id;
-    /// The terms of a connection.
-    Terms = rdma_ucm_conn_param;
+    /// The parameters of a connection.
+    ConnParam = rdma_ucm_conn_param;
     /// Vendor options for enhanced connection establishment.
     Ece = rdma_ucm_ece;
     /// A path record in wire format, with its uses.

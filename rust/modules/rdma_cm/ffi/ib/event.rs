@@ -42,14 +42,14 @@ pub enum Event<'a> {
     /// The queue pair may be used again.
     TimewaitExit,
     /// A SIDR_REP named a queue pair.
-    Granted {
+    SidrAccepted {
         /// The number and Q_Key of the queue pair, and the bytes for the consumer.
         param: ConnParam<'a>,
         /// The entry of the GID table that the message arrived at.
         source: Option<&'a GidEntry>,
     },
     /// A SIDR_REP declined.
-    Denied {
+    SidrRejected {
         /// Why.
         status: c_int,
         /// The bytes for the consumer.
@@ -140,12 +140,12 @@ impl<'a> Event<'a> {
             )
         };
         if reply.status != bindings::ib_cm_sidr_status_IB_SIDR_SUCCESS {
-            return Self::Denied {
+            return Self::SidrRejected {
                 status: reply.status as c_int,
                 private_data,
             };
         }
-        Self::Granted {
+        Self::SidrAccepted {
             param: ConnParam {
                 private_data,
                 qp_num: reply.qpn,

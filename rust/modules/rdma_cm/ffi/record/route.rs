@@ -138,12 +138,12 @@ impl<S> Locked<'_, S> {
 
     /// Sets the primary path.
     pub fn set_path(&mut self, path: &PathRec) {
-        // SAFETY: The lock is held. The field is null, in which case the annex is unused, or points
+        // SAFETY: The lock is held. The field is null and the extension unused, or it points
         // to at least one record.
         unsafe {
             let field = field!(self.record, id.route.path_rec);
             let place = match *field {
-                place if place.is_null() => self.record.annex.path.get(),
+                place if place.is_null() => self.record.extension.path.get(),
                 place => place,
             };
             place.write(*path.as_raw());

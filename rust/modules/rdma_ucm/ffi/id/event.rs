@@ -88,15 +88,15 @@ impl<'a> Event<'a> {
     #[inline]
     fn has_details(&self) -> bool {
         // SAFETY: rdma_cm zeroes an event before it fills it in, so either variant can be read.
-        let (terms, ece) = (unsafe { &self.raw.param.conn }, self.raw.ece);
-        let small = terms.private_data_len
-            | terms.srq
-            | terms.responder_resources
-            | terms.initiator_depth
-            | terms.flow_control
-            | terms.retry_count
-            | terms.rnr_retry_count;
-        self.datagram || small != 0 || terms.qp_num | ece.vendor_id | ece.attr_mod != 0
+        let (param, ece) = (unsafe { &self.raw.param.conn }, self.raw.ece);
+        let small = param.private_data_len
+            | param.srq
+            | param.responder_resources
+            | param.initiator_depth
+            | param.flow_control
+            | param.retry_count
+            | param.rnr_retry_count;
+        self.datagram || small != 0 || param.qp_num | ece.vendor_id | ece.attr_mod != 0
     }
 
     fn describe_details(&self, report: &mut Bytes<Report>) {

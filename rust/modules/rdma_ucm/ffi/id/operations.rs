@@ -16,12 +16,12 @@ use crate::ffi::{
     reply::QpAttributes,
     uapi::{
         Bytes,
+        ConnParam, //
         Ece,
         Membership,
         Path,
         RejectReason,
         ResolveService,
-        Terms, //
     }, //
 };
 use core::ptr;
@@ -139,9 +139,9 @@ impl<'a> Guard<'a> {
         to_result(unsafe { bindings::rdma_listen(self.raw, backlog) })
     }
 
-    /// The result points into `terms`. The id must have a device, which settles its family.
+    /// The result points into `param`. The id must have a device, which settles its family.
     #[inline]
-    fn convert(&self, terms: &Terms) -> bindings::rdma_conn_param {
+    fn convert(&self, param: &ConnParam) -> bindings::rdma_conn_param {
         // SAFETY: The id is live. Once it has an address, the family does not change.
         let family = unsafe {
             let address = &raw const (*self.raw).route.addr.src_addr;
@@ -149,40 +149,40 @@ impl<'a> Guard<'a> {
         };
         let chooses_qkey = u32::from(family) == bindings::AF_IB;
         bindings::rdma_conn_param {
-            private_data: terms.private_data.as_ptr().cast(),
-            private_data_len: terms.private_data_len,
-            responder_resources: terms.responder_resources,
-            initiator_depth: terms.initiator_depth,
-            flow_control: terms.flow_control,
-            retry_count: terms.retry_count,
-            rnr_retry_count: terms.rnr_retry_count,
-            srq: terms.srq,
-            qp_num: terms.qp_num & QP_NUMBER_MASK,
-            qkey: if chooses_qkey { terms.qkey } else { 0 },
+            private_data: param.private_data.as_ptr().cast(),
+            private_data_len: param.private_data_len,
+            responder_resources: param.responder_resources,
+            initiator_depth: param.initiator_depth,
+            flow_control: param.flow_control,
+            retry_count: param.retry_count,
+            rnr_retry_count: param.rnr_retry_count,
+            srq: param.srq,
+            qp_num: param.qp_num & QP_NUMBER_MASK,
+            qkey: if chooses_qkey { param.qkey } else { 0 },
         }
     }
 
     /// Sends a connection request along the resolved route.
     #[inline]
-    pub fn connect(&mut self, terms: &Terms, mut ece: Ece) -> Result {
+    pub fn connect(&mut self, param: &ConnParam, mut ece: Ece) -> Result {
         let raw = self.attached()?;
-        let mut terms = self.convert(terms);
+        let mut param = self.convert(param);
         // SAFETY: The id is live and has a device. The private data has room for any `u8` length.
-        to_result(unsafe { bindings::rdma_connect_ece(raw, &raw mut terms, &raw mut ece) })
+        to_result(unsafe { bindings::rdma_connect_ece(raw, &raw mut param, &raw mut ece) })
     }
 
-    /// Accepts a request on `terms`, or without any a response.
+    /// Accepts a request with `param`, or without that a response.
     ///
     /// The first callback after that waits until the result is dropped.
     #[inline]
-    pub fn accept(&mut self, terms: Option<&Terms>, mut ece: Ece) -> Result<HandlerGuard<'_>> {
+    pub fn accept(&mut self, param: Option<&ConnParam>, mut ece: Ece) -> Result<HandlerGuard<'_>> {
         let raw = self.attached()?;
-        let mut terms = terms.map(|terms| self.convert(terms));
-        let terms = terms.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+        let mut param = param.map(|param| self.convert(param));
+        let param = param.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
         let handler_guard = self.lock_handler();
         // SAFETY: The id is live and has a device, and its handler lock is held. The private data
         // has room for any `u8` length.
-        to_result(unsafe { bindings::rdma_accept_ece(raw, terms, &raw mut ece) })?;
+        to_result(unsafe { bindings::rdma_accept_ece(raw, param, &raw mut ece) })?;
         Ok(handler_guard)
     }
 
