@@ -7,6 +7,7 @@
 #define RDMA_RUST_BINDINGS_H
 
 /* support */
+#include <linux/configfs.h>
 #include <linux/crc32.h>
 #include <linux/random.h>
 
@@ -40,7 +41,6 @@
 #include "core_priv.h"
 
 /* rdma_cm */
-#include <linux/configfs.h>
 #include <linux/if_arp.h>
 #include <rdma/ib.h>
 #include <rdma/iw_cm.h>
@@ -61,5 +61,6 @@
 #include <rdma/ib_umem.h>
 #include <rdma/rdma_user_rxe.h>
 #include <rdma/uverbs_ioctl.h>
+#include <trace/events/rdma_rxe.h>
 
 #endif

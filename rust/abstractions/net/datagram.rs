@@ -154,12 +154,12 @@ impl Datagrams {
         unsafe { bindings::skb_iif(self.skb.as_raw()) }
     }
 
-    /// Returns the index of the member that they came in on, if the port is that of a VRF.
-    /// [`Self::interface`] is then the VRF itself.
+    /// Returns the index of the interface that [`Self::interface`] stands in for: the member of a
+    /// VRF, or the one whose address a datagram on the loopback device is for.
     #[inline]
-    pub fn vrf_member(&self) -> i32 {
+    pub fn origin(&self) -> i32 {
         // SAFETY: The buffer is valid, and any bytes of its control block are an integer.
-        unsafe { bindings::skb_vrf_member(self.skb.as_raw()) }
+        unsafe { bindings::skb_origin(self.skb.as_raw()) }
     }
 
     /// Returns the IP and UDP headers. Their length fields need not be those of one datagram.

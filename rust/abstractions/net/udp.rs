@@ -265,9 +265,7 @@ impl<R: Receiver> Port<R> {
             // INVARIANT: The user data are set here.
             unsafe {
                 (*sk).sk_data_ready = Some(Self::data_ready);
-                if scope.vrf != 0 {
-                    bindings::udp_confine_to_vrf(sk, scope.vrf);
-                }
+                bindings::udp_confine_to_vrf(sk, scope.vrf);
                 bindings::setup_udp_tunnel_sock(namespace.as_raw(), sk, &mut config);
                 if index > 0 {
                     // GRO finds a namespace's only tunnel socket without a search.

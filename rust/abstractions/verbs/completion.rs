@@ -41,6 +41,10 @@ pub enum Status {
     RetryExceeded = bindings::ib_wc_status_IB_WC_RETRY_EXC_ERR,
     /// The peer had no receive request.
     RnrRetryExceeded = bindings::ib_wc_status_IB_WC_RNR_RETRY_EXC_ERR,
+    /// The device has failed.
+    Fatal = bindings::ib_wc_status_IB_WC_FATAL_ERR,
+    /// Something else went wrong.
+    General = bindings::ib_wc_status_IB_WC_GENERAL_ERR,
 }
 
 /// What kind of work request ended.

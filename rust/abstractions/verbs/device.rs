@@ -20,10 +20,33 @@ pub(crate) const DRIVER_ID: bindings::rdma_driver_id = bindings::rdma_driver_id_
 pub struct PortStatus {
     /// The largest MTU that the parent carries.
     pub mtu: Mtu,
+    /// The link is down, whatever the parent says.
+    pub is_disabled: bool,
     /// Packets dropped for their partition.
     pub pkey_violations: u64,
     /// Datagrams dropped for their key.
     pub qkey_violations: u64,
+}
+
+/// What a consumer creates on a device.
+#[derive(Clone, Copy)]
+pub enum Resource {
+    /// A program's context.
+    Context,
+    /// A protection domain.
+    Pd,
+    /// A completion queue.
+    Cq,
+    /// A shared receive queue.
+    Srq,
+    /// A queue pair.
+    Qp,
+    /// An address handle.
+    Ah,
+    /// A memory region.
+    Mr,
+    /// A memory window.
+    Mw,
 }
 
 /// The name of a file under `hw_counters`.

@@ -116,7 +116,9 @@ impl Memory {
         match &mut self.0 {
             // SAFETY: The caller guarantees it.
             Kind::Listed(pages) => unsafe { pages.map(mr, list) },
-            _ => Err(EINVAL),
+            _ => Err(crate::invalid!(
+                "only a region from ib_alloc_mr takes a list of pages"
+            )),
         }
     }
 

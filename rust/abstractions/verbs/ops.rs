@@ -7,6 +7,7 @@
 
 mod ah;
 mod context;
+mod counter;
 mod cq;
 mod mr;
 mod mw;
@@ -25,6 +26,7 @@ use crate::{
         DRIVER_ID,
         PORT, //
     },
+    explain,
     Provider, //
 };
 use kernel::{
@@ -78,6 +80,7 @@ fn operations<P: Provider>() -> Result<KBox<bindings::ib_device_ops>> {
     let parts = [
         ah::fill_ops::<P>,
         context::fill_ops::<P>,
+        counter::fill_ops::<P>,
         cq::fill_ops::<P>,
         mr::fill_ops::<P>,
         mw::fill_ops::<P>,
@@ -140,7 +143,11 @@ pub(crate) fn register<P: Provider>(
             device,
             name.as_char_ptr(),
             core::ptr::null_mut(),
-        ))?;
+        ))
+        .map_err(|error| match error {
+            ENFILE | EEXIST => explain::refusal(error, format_args!("the name {name:?} is taken")),
+            _ => explain::refusal(error, format_args!("ib_core cannot register {name:?}")),
+        })?;
     }
     allocation.dismiss();
     Ok(())
@@ -157,7 +164,13 @@ unsafe extern "C" fn query<P: Provider>(
     // SAFETY: The device is live, the user data are null or valid, and the result is writable.
     from_result(|| unsafe {
         to_result(bindings::ib_no_udata_io(user))?;
-        attr.write(P::LIMITS.to_raw(state::<P>(device).system_guid.load(Relaxed)));
+        let state = state::<P>(device);
+        attr.write(
+            state
+                .provider
+                .limits()
+                .to_raw(state.system_guid.load(Relaxed)),
+        );
         Ok(0)
     })
 }

@@ -4,11 +4,13 @@
 
 use crate::{
     ah,
+    counter,
     cq,
     device::{
         CounterName,
         Limits,
         PortStatus,
+        Resource,
         Traffic, //
     },
     mr,
@@ -45,7 +47,7 @@ pub unsafe trait Trusted {}
 pub trait Provider: Trusted + Send + Sync + Sized + 'static {
     /// The link type, and the devices' description.
     const NAME: &'static CStr;
-    /// What a device offers.
+    /// The most that any device offers.
     const LIMITS: Limits;
     /// The names under `hw_counters`.
     const COUNTERS: &'static [CounterName];
@@ -54,6 +56,8 @@ pub trait Provider: Trusted + Send + Sync + Sized + 'static {
     type Driver: Send + Sync + 'static;
     /// Its address handles.
     type Ah: ah::Operations;
+    /// Its sets of counters.
+    type Counters: counter::Operations;
     /// Its completion queues.
     type Cq: cq::Operations;
     /// Its memory regions.
@@ -61,7 +65,12 @@ pub trait Provider: Trusted + Send + Sync + Sized + 'static {
     /// Its memory windows.
     type Mw: mw::Operations;
     /// Its queue pairs.
-    type Qp: qp::Operations<Ah = Self::Ah, Cq = Self::Cq, Srq = Self::Srq>;
+    type Qp: qp::Operations<
+        Ah = Self::Ah,
+        Counters = Self::Counters,
+        Cq = Self::Cq,
+        Srq = Self::Srq,
+    >;
     /// Its shared receive queues.
     type Srq: srq::Operations;
 
@@ -86,6 +95,13 @@ pub trait Provider: Trusted + Send + Sync + Sized + 'static {
 
     /// Undoes [`Provider::add`]. All objects are destroyed by now.
     fn remove(&self);
+
+    /// Returns what this device offers at present, which is within [`Provider::LIMITS`]. After a
+    /// change, call [`Limits::publish`].
+    fn limits(&self) -> Limits;
+
+    /// Asked before each creation, which fails if this does. Works in any context.
+    fn may_create(&self, resource: Resource) -> Result;
 
     /// Returns its table of address handles.
     fn address_handles(&self) -> &<Self::Ah as ah::Operations>::Table;

@@ -69,6 +69,8 @@ pub trait Operations: Send + Sync + Sized + 'static {
     type Table;
     /// The address handles that its requests name.
     type Ah: ah::Operations;
+    /// The sets of counters that it can be bound to.
+    type Counters;
     /// The completion queues that it uses.
     type Cq;
     /// The shared receive queues that it uses.
@@ -106,6 +108,9 @@ pub trait Operations: Send + Sync + Sized + 'static {
 
     /// Undoes [`Operations::attach`].
     fn detach(this: &Arc<Self>, group: Gid) -> Result;
+
+    /// Has it count in `counters` from now on, or else in those of the device.
+    fn bind_counters(&self, counters: Option<Arc<Self::Counters>>);
 
     /// Says what it is doing, for `rdma resource show qp -d`.
     fn describe(&self, report: &mut Report<'_>) -> Result;

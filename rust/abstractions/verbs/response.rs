@@ -21,7 +21,9 @@ impl UserData {
     fn respond(&self, response: &impl Plain) -> Result {
         let mut writer = self.output().writer();
         if writer.len() < size_of_val(response) {
-            return Err(EINVAL);
+            return Err(crate::invalid!(
+                "the command has no room for the driver's response"
+            ));
         }
         writer.write_slice(response.as_bytes())
     }

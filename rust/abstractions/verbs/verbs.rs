@@ -18,6 +18,8 @@ mod access;
 pub mod ah;
 mod area;
 mod completion;
+pub mod configfs;
+pub mod counter;
 pub mod cq;
 pub mod device;
 pub mod event;
@@ -38,6 +40,7 @@ mod response;
 pub mod srq;
 #[cfg(CONFIG_RDMA_RUST_KUNIT_TEST)]
 mod tests;
+pub mod trace;
 mod user_data;
 
 pub use access::Access;

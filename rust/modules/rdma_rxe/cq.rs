@@ -55,7 +55,7 @@ pub(crate) struct Overflow;
 
 #[pin_data]
 pub(crate) struct CompletionQueue {
-    events: CqEvents,
+    pub(crate) events: CqEvents,
     #[pin]
     state: SpinLockIrq<State>,
 }

@@ -7,10 +7,12 @@ use crate::{
     counter::{
         self,
         Counter,
+        Counters,
         Index, //
     },
     cq::CompletionQueue,
     driver::Driver,
+    fault,
     hca::Hca,
     memory::{
         region::Region,
@@ -33,6 +35,7 @@ use verbs::{
         CounterName,
         Limits,
         PortStatus,
+        Resource,
         Traffic, //
     },
     Provider, //
@@ -50,6 +53,7 @@ impl Provider for Device {
 
     type Driver = Driver;
     type Ah = AddressHandle;
+    type Counters = Counters;
     type Cq = CompletionQueue;
     type Mr = Region;
     type Mw = Window;
@@ -83,6 +87,14 @@ impl Provider for Device {
         self.driver.detach(&self.qps);
     }
 
+    fn limits(&self) -> Limits {
+        self.qps.hca.settings().limits()
+    }
+
+    fn may_create(&self, resource: Resource) -> Result {
+        fault::creation(&self.qps.hca, resource)
+    }
+
     fn address_handles(&self) -> &IdTable<AddressHandle> {
         &self.qps.hca.address_handles
     }
@@ -112,13 +124,13 @@ impl Provider for Device {
     }
 
     fn traffic(&self) -> Traffic {
-        let counters = &self.qps.hca.counters;
+        let hca = &self.qps.hca;
         Traffic {
-            sent_packets: counters.get(Counter::SentPackets),
-            sent_bytes: counters.get(Counter::SentBytes),
-            received_packets: counters.get(Counter::ReceivedPackets),
-            received_bytes: counters.get(Counter::ReceivedBytes),
-            link_downs: counters.get(Counter::LinkDowns),
+            sent_packets: hca.total(Counter::SentPackets),
+            sent_bytes: hca.total(Counter::SentBytes),
+            received_packets: hca.total(Counter::ReceivedPackets),
+            received_bytes: hca.total(Counter::ReceivedBytes),
+            link_downs: hca.total(Counter::LinkDowns),
         }
     }
 }

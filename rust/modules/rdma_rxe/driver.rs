@@ -55,6 +55,11 @@ impl Driver {
     pub(crate) fn device_on(&self, parent: &net::Device) -> Option<Arc<QueuePairs>> {
         self.topology.lock().device_on(parent).cloned()
     }
+
+    /// Returns the attached device that has `name` at present.
+    pub(crate) fn device_named(&self, name: &CStr) -> Option<Arc<QueuePairs>> {
+        self.topology.lock().device_named(name).cloned()
+    }
 }
 
 /// The module's reference to the driver, through which it hears of network devices.

@@ -5,7 +5,6 @@
 //! Nothing tells what kind a peer is. So the standard ICRC is tried first, and the other one
 //! whenever a FLUSH has to be sent again.
 
-use crate::settings;
 use roce::{
     icrc,
     Psn,
@@ -25,7 +24,7 @@ impl FlushIcrc {
     pub(crate) fn doubles(&mut self, psn: Psn) -> bool {
         let latest = self.latest.replace(psn);
         self.doubled ^= latest.is_some_and(|latest| psn.distance_from(latest) <= 0);
-        self.doubled && settings::c_flush_icrc()
+        self.doubled
     }
 }
 
@@ -35,6 +34,5 @@ pub(crate) fn is_doubled(start: u32, packet: &[u8]) -> bool {
     let Some((headers, _)) = packet.split_last_chunk::<ICRC_LEN>() else {
         return false;
     };
-    settings::c_flush_icrc()
-        && support::crc32(support::crc32(start, headers), packet) == icrc::VALID
+    support::crc32(support::crc32(start, headers), packet) == icrc::VALID
 }

@@ -6,12 +6,18 @@ use crate::{
     ah::AddressHandle,
     counter::{
         Counter,
-        Counters, //
+        Counters,
+        Index, //
     },
+    fault::Faults,
     interfaces::Interfaces,
     memory::{
         region::Region,
         window::Window, //
+    },
+    settings::{
+        Mode,
+        Settings, //
     },
     workers::Workers, //
 };
@@ -24,7 +30,9 @@ use kernel::{
             AtomicFlag,
             Relaxed, //
         },
-        Arc, //
+        new_spinlock_irq,
+        Arc,
+        SpinLockIrq, //
     }, //
 };
 use rdma::{
@@ -50,7 +58,14 @@ pub(crate) struct Hca {
     pub(crate) parent: ARef<net::Device>,
     #[pin]
     pub(crate) interfaces: Interfaces,
+    /// Those of the QPs that are bound to no set of their own, and of all the others together.
     pub(crate) counters: Counters,
+    bound_counters: Counters,
+    #[pin]
+    settings: SpinLockIrq<Settings>,
+    is_strict: AtomicFlag,
+    /// Apart, since the folder of a fault in configfs must not keep the parent.
+    pub(crate) faults: Arc<Faults>,
     #[pin]
     pub(crate) address_handles: IdTable<AddressHandle>,
     #[pin]
@@ -79,6 +94,10 @@ impl Hca {
             parent: parent.into(),
             interfaces <- Interfaces::new(parent),
             counters: Counters::new()?,
+            bound_counters: Counters::new()?,
+            settings <- new_spinlock_irq!(Settings::of(Mode::Default), "Hca::settings"),
+            is_strict: AtomicFlag::new(false),
+            faults: Faults::new()?,
             address_handles <- IdTable::new(),
             regions <- IdTable::new(),
             windows <- IdTable::new(),
@@ -92,6 +111,61 @@ impl Hca {
     #[inline]
     pub(crate) fn mtu(&self) -> Mtu {
         Mtu::fitting(self.parent.mtu().saturating_sub(OVERHEAD)).unwrap_or(Mtu::B256)
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        *self.settings.lock()
+    }
+
+    #[inline]
+    pub(crate) fn is_strict(&self) -> bool {
+        self.is_strict.load(Relaxed)
+    }
+
+    /// Changes the settings for what is created or connected from now on.
+    pub(crate) fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result {
+        let mut settings = self.settings.lock();
+        change(&mut settings);
+        self.is_strict.store(settings.is_strict(), Relaxed);
+        settings.limits().publish(&self.core)
+    }
+
+    /// Counts for QP number `qpn`, in the `set` that it is bound to.
+    #[inline]
+    pub(crate) fn count(
+        &self,
+        qpn: u32,
+        set: Option<&Counters>,
+        counter: impl Into<Index>,
+        amount: usize,
+    ) {
+        let index = counter.into();
+        if index.is_drop() {
+            self.trace_drop(qpn, index, amount);
+        }
+        match set {
+            None => self.counters.add(index, amount),
+            Some(set) => self.count_bound(set, index, amount),
+        }
+    }
+
+    #[cold]
+    fn trace_drop(&self, qpn: u32, index: Index, amount: usize) {
+        verbs::trace::drop(&self.core, qpn, || (index.name(), amount as u32));
+    }
+
+    #[cold]
+    fn count_bound(&self, set: &Counters, index: Index, amount: usize) {
+        set.add(index, amount);
+        self.bound_counters.add(index, amount);
+    }
+
+    /// Returns a counter of the whole port.
+    pub(crate) fn total(&self, counter: impl Into<Index>) -> u64 {
+        let index = counter.into();
+        self.counters
+            .get(index)
+            .wrapping_add(self.bound_counters.get(index))
     }
 
     /// Only objects of the device may ask.
@@ -121,10 +195,11 @@ impl Hca {
     }
 
     pub(crate) fn port(&self) -> PortStatus {
-        let qkey_violations = self.counters.get(transport::Counter::DropQkey);
+        let qkey_violations = self.total(transport::Counter::DropQkey);
         PortStatus {
             mtu: self.mtu(),
-            pkey_violations: self.counters.get(Counter::DropPkey),
+            is_disabled: self.faults.is_port_down(),
+            pkey_violations: self.total(Counter::DropPkey),
             qkey_violations: qkey_violations
                 .saturating_sub(self.qkey_violations_at_reset.load(Relaxed)),
         }
@@ -132,6 +207,6 @@ impl Hca {
 
     pub(crate) fn reset_qkey_violations(&self) {
         self.qkey_violations_at_reset
-            .store(self.counters.get(transport::Counter::DropQkey), Relaxed);
+            .store(self.total(transport::Counter::DropQkey), Relaxed);
     }
 }

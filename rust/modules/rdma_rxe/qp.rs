@@ -12,15 +12,19 @@ pub(crate) mod state;
 
 use crate::{
     ah::AddressHandle,
+    counter::Counters,
     cq::CompletionQueue,
     receive_queue::ReceiveQueue,
     rx::inbox::Inbox,
     settings::{
         FIRST_QPN,
-        LIMITS, //
+        LAST_QPN, //
     },
     srq::SharedQueue,
-    tx::send_queue::SendQueue, //
+    tx::{
+        lag::Lag,
+        send_queue::SendQueue, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -53,6 +57,7 @@ use support::{
     new_bh_lock,
     timer::Timer, //
 };
+use transport::Duration;
 use verbs::{
     abi::{
         self,
@@ -103,11 +108,12 @@ impl Qp {
 impl Operations for Qp {
     type Table = Arc<QueuePairs>;
     type Ah = AddressHandle;
+    type Counters = Counters;
     type Cq = CompletionQueue;
     type Srq = SharedQueue;
 
     fn create(table: &Arc<QueuePairs>, init: Init<'_, Self>) -> Result<Arc<Self>> {
-        let ordinary = FIRST_QPN..=FIRST_QPN + LIMITS.qps - 1;
+        let ordinary = FIRST_QPN..=LAST_QPN;
         let (service, numbers) = match init.kind {
             QpType::Rc => (Service::Rc, ordinary),
             QpType::Uc => (Service::Uc, ordinary),
@@ -123,10 +129,13 @@ impl Operations for Qp {
             .then(|| ReceiveQueue::new(asked.receives, asked.receive_sges, for_program));
         let receives = receives.transpose()?;
         let receive_ring = receives.as_ref().map(ReceiveQueue::ring);
+        let settings = table.hca.settings();
         let capacity = Capacity {
             sends: send_ring.capacity(),
-            send_sges: geometry.sges(),
-            inline_len: geometry.inline_len(),
+            send_sges: geometry.sges().min(settings.sges.max(asked.send_sges)),
+            inline_len: geometry
+                .inline_len()
+                .min(settings.inline_len.max(asked.inline_len)),
             receives: receive_ring.map_or(0, |ring| ring.capacity()),
             ..asked
         };
@@ -139,8 +148,10 @@ impl Operations for Qp {
         let qpn = Qpn::new(reservation.id());
         let receive_sges = init.srq.map_or(asked.receive_sges, |srq| srq.query().sges);
         let poster = (!for_program).then(|| Producer::new(send_ring.clone()));
-        let sends = SendQueue::new(send_ring, geometry, service, init.pd)?;
-        let context = Context::new(service, qpn, sends, receive_sges)?;
+        let delay = Duration::from_micros(settings.post_delay.into());
+        let lag = settings.is_strict().then(|| Lag::new(delay));
+        let sends = SendQueue::new(send_ring, geometry, service, init.pd, lag)?;
+        let context = Context::new(service, qpn, sends, receive_sges, settings.transport(true))?;
         let this = try_pin_init!(Self {
             hca: table.hca.clone(),
             siblings: table.clone(),
@@ -199,7 +210,9 @@ impl Operations for Qp {
         if check_sending(this.state()).is_err() {
             this.refuse_requests()?;
         }
-        if !Self::hold_requests(this) {
+        if this.hca.is_strict() {
+            Self::run_later(this);
+        } else if !Self::hold_requests(this) {
             Self::run(this);
         }
         Ok(())
@@ -237,6 +250,10 @@ impl Operations for Qp {
 
     fn detach(this: &Arc<Self>, group: Gid) -> Result {
         this.siblings.groups.leave(group, this)
+    }
+
+    fn bind_counters(&self, mut counters: Option<Arc<Counters>>) {
+        core::mem::swap(&mut self.context.lock().resources.counters, &mut counters);
     }
 
     fn describe(&self, report: &mut Report<'_>) -> Result {

@@ -42,7 +42,7 @@ struct State {
 pub(crate) struct SharedQueue {
     /// The domain of the requests' keys, which need not be that of the QP that takes them.
     pub(crate) pd: Pd,
-    events: SrqEvents,
+    pub(crate) events: SrqEvents,
     #[pin]
     state: SpinLockIrq<State>,
 }
@@ -58,6 +58,12 @@ impl SharedQueue {
             self.events.limit_reached();
         }
         Some(capacity)
+    }
+
+    /// Acts as if fewer requests were left than the limit.
+    pub(crate) fn reach_limit(&self) {
+        self.state.lock().limit = 0;
+        self.events.limit_reached();
     }
 }
 

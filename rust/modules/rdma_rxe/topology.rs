@@ -31,6 +31,7 @@ use net::{
     DeviceId,
     Namespace, //
 };
+use verbs::explain::refusal;
 
 /// How an interface is served.
 #[derive(PartialEq)]
@@ -57,14 +58,22 @@ impl Topology {
     pub(crate) fn add(&mut self, rtnl: &Rtnl, device: &Arc<QueuePairs>) -> Result {
         let parent = &*device.hca.parent;
         if !rtnl.is_registered(parent) {
-            return Err(ENODEV);
+            return Err(refusal(ENODEV, format_args!("the parent is being removed")));
         }
         if self.device_on(parent).is_some() {
-            return Err(EEXIST);
+            return Err(refusal(
+                EEXIST,
+                format_args!("the parent has an RDMA device already"),
+            ));
         }
         self.devices.push(device.clone(), GFP_KERNEL)?;
-        self.assign(rtnl, parent)
-            .inspect_err(|_| self.remove(rtnl, device))?;
+        self.assign(rtnl, parent).map_err(|error| {
+            self.remove(rtnl, device);
+            refusal(
+                error,
+                format_args!("UDP port 4791 cannot be opened: {error:?}"),
+            )
+        })?;
         self.review(rtnl, parent);
         Ok(())
     }
@@ -83,6 +92,12 @@ impl Topology {
         self.devices
             .iter()
             .find(|device| *device.hca.parent == *parent)
+    }
+
+    pub(crate) fn device_named(&self, name: &CStr) -> Option<&Arc<QueuePairs>> {
+        self.devices
+            .iter()
+            .find(|device| device.hca.core.is_named(name))
     }
 
     /// Brings `interface`, and all that is above it, up to date. The kernel keeps stacks low.

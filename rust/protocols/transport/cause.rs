@@ -71,6 +71,8 @@ causes! {
         "names a region that is in use, or in another protection domain",
     28 BadInvalidation c"bad_invalidation"
         "names a key that this QP cannot invalidate",
+    29 DatagramTooLong c"datagram_too_long"
+        "is a datagram that is longer than the port's MTU",
 
     // A peer's request.
     40 ReceiveTooSmall c"receive_too_small"
@@ -87,6 +89,8 @@ causes! {
         "names an address that is not a multiple of 8",
     46 BadOpcode c"bad_opcode"
         "is an operation that is not allowed at this point",
+    47 TooManyReads c"too_many_reads"
+        "exceeds the QP's max_dest_rd_atomic",
 
     // The peer's answer.
     60 PeerInvalidRequest c"peer_invalid_request"
@@ -111,6 +115,8 @@ causes! {
         "lost a completion because its CQ was full",
     82 ParentGone c"parent_gone"
         "lost the network device beneath it",
+    83 Injected c"injected"
+        "met a fault that root has injected",
 }
 
 /// What has failed.

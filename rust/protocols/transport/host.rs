@@ -19,6 +19,8 @@ use roce::{
     AtomicOp,
     FlushScope,
     Key,
+    Op,
+    Psn,
     Qpn,
     Region, //
 };
@@ -58,6 +60,21 @@ pub enum Event {
     /// The QP has entered the error state, and no longer holds a receive request. A QP on a shared
     /// receive queue reports this as its last WQE; for others it means nothing.
     LastReceiveReached,
+    /// The responder failed, and no receive request could report it.
+    Fatal,
+}
+
+/// How the host wants a request refused, whatever it asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// With an RNR NAK.
+    NotReady,
+    /// As invalid.
+    Invalid,
+    /// As a violation of access rights.
+    Access,
+    /// As if the responder had failed.
+    Operation,
 }
 
 /// The queues, memory and link of one QP.
@@ -114,10 +131,10 @@ pub trait Host {
     fn complete_send(&mut self, index: u32, status: Status);
 
     /// Makes the next request of the receive queue, or the shared one, the current one and returns
-    /// its capacity in bytes, or the status with which a malformed one is to be completed.
+    /// its capacity in bytes, or the way in which it is to fail.
     ///
     /// The engine holds at most one, until [`Host::complete_receive`].
-    fn start_receive(&mut self) -> Option<Result<u32, Status>>;
+    fn start_receive(&mut self) -> Option<Result<u32, (Status, Cause)>>;
 
     /// Copies the bytes `part` of `payload` into the current receive request, at `offset`.
     fn place_send(
@@ -138,6 +155,11 @@ pub trait Host {
     /// Completes the next request of the QP's own receive queue as flushed. Returns `false` if
     /// there is none; a shared queue is left alone.
     fn flush_receive(&mut self) -> bool;
+
+    /// Asked before each run of a reliable connection is executed, so that faults can be injected.
+    fn refusal(&mut self, _op: &Op) -> Option<Refusal> {
+        None
+    }
 
     /// Checks that the peer may read or write all of `region`, without touching it.
     fn check_remote(&mut self, region: Region, access: Access) -> bool;
@@ -195,6 +217,11 @@ pub trait Host {
 
     /// Adds to a counter.
     fn count(&mut self, counter: Counter, amount: u32);
+
+    /// Takes note that `count` packets from `psn` on have just been sent again.
+    fn note_resent(&mut self, _psn: Psn, count: u32) {
+        self.count(Counter::Resent, count);
+    }
 
     /// Reports that `what` has happened, which only a bug in the engine or the host can cause.
     ///

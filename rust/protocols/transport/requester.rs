@@ -241,8 +241,12 @@ impl Requester {
         let packets = match (check(cx.settings.service, wr), &wr.op) {
             (Err(failure), _) => return Err(self.fail(cx, index, failure)),
             (_, SendOp::Local { .. }) => 0,
+            (_, SendOp::Datagram { .. }) if wr.len <= mtu.bytes() => 1,
+            (_, SendOp::Datagram { .. }) if cx.settings.config.strict => {
+                return Err(self.fail(cx, index, (Status::LocalLength, Cause::DatagramTooLong)))
+            }
             // An oversized datagram vanishes without an error (IBA C10-93.1.1).
-            (_, SendOp::Datagram { .. }) => u32::from(wr.len <= mtu.bytes()),
+            (_, SendOp::Datagram { .. }) => 0,
             (_, SendOp::Send(_) | SendOp::Write(..) | SendOp::Read(_)) => mtu.packets(wr.len),
             _ => 1,
         };
@@ -361,10 +365,7 @@ fn missing_slot(host: &mut impl Host) -> Wait {
 #[inline]
 fn check(service: Service, wr: &SendWr) -> Result<(), (Status, Cause)> {
     let offered = match wr.op {
-        SendOp::Invalid(Status::LocalLength) => {
-            return Err((Status::LocalLength, Cause::RequestTooLong))
-        }
-        SendOp::Invalid(status) => return Err((status, Cause::MalformedRequest)),
+        SendOp::Invalid(status, cause) => return Err((status, cause)),
         SendOp::Local { .. } => return Ok(()),
         SendOp::Datagram { .. } => service == Service::Ud,
         SendOp::Send(SendExtra::None | SendExtra::Immediate(_)) | SendOp::Write(..) => {

@@ -28,6 +28,7 @@ use crate::{
     Fault,
     Host,
     Instant,
+    Refusal,
     Run,
     Source,
     Status, //
@@ -301,7 +302,11 @@ impl Responder {
         {
             return;
         }
-        match self.execute(cx, run, sequence::span(seq, self.expected)) {
+        let outcome = match cx.host.refusal(&run.header.op) {
+            None => self.execute(cx, run, sequence::span(seq, self.expected)),
+            Some(refusal) => Err(Reject::Forced(refusal)),
+        };
+        match outcome {
             Ok(()) => self.gap = Gap::None,
             Err(reject) => self.refuse(cx, run, seq, reject),
         }
@@ -330,23 +335,23 @@ impl Responder {
     ) {
         let (nak, status, event) = match reject {
             Reject::Later if self.stall(cx, run, seq) => return,
-            Reject::Later | Reject::NoReceive => {
+            Reject::Later | Reject::NoReceive | Reject::Forced(Refusal::NotReady) => {
                 // The requester starts over from this packet.
                 self.purge_ooo(cx);
                 self.gap = Gap::NotReady;
                 return;
             }
-            Reject::Invalid(..) => (
+            Reject::Invalid(..) | Reject::Forced(Refusal::Invalid) => (
                 Nak::InvalidRequest,
                 Status::RemoteInvalidRequest,
                 Event::InvalidRequest,
             ),
-            Reject::TooLong => (
+            Reject::TooLong | Reject::BadReceive(Status::LocalLength, _) => (
                 Nak::InvalidRequest,
                 Status::LocalLength,
                 Event::InvalidRequest,
             ),
-            Reject::Denied => (
+            Reject::Denied | Reject::Forced(Refusal::Access) => (
                 Nak::RemoteAccess,
                 Status::LocalAccess,
                 Event::AccessViolation,
@@ -356,7 +361,10 @@ impl Responder {
                 Status::RemoteInvalidRequest,
                 Event::AccessViolation,
             ),
-            Reject::BadReceive(status) => (Nak::RemoteOperation, status, Event::InvalidRequest),
+            Reject::BadReceive(status, _) => (Nak::RemoteOperation, status, Event::Fatal),
+            Reject::Forced(Refusal::Operation) => {
+                (Nak::RemoteOperation, Status::General, Event::Fatal)
+            }
         };
         reject.explain(cx.host, run.header.op);
         // An event reports the error only if no receive request can (IBA C9-222.1).

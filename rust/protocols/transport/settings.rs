@@ -53,14 +53,21 @@ impl Attributes {
         (self.ack_timeout != 0).then(|| Duration::from_nanos(4096 << exponent))
     }
 
-    /// Returns how long a responder holds packets beyond a gap: half as long as a requester tries,
-    /// so that they are gone when it gives up. The two ends are taken to have the same attributes.
+    /// Returns the nominal ACK timeouts of all tries together, if there is a timeout. A requester
+    /// takes twice as long to give up, and a responder takes its peer to have the same attributes.
+    pub(crate) fn all_tries(&self) -> Option<Duration> {
+        let tries = u64::from(self.retry_count) + 1;
+        self.ack_timeout_duration().map(|timeout| timeout * tries)
+    }
+
+    /// Returns how long a responder holds packets beyond a gap, so that they are gone when the
+    /// requester gives up. Even one that never retries gets time for a repair.
     pub(crate) fn gap_timeout(&self) -> Duration {
-        let tries = u64::from(self.retry_count.max(1)) + 1;
-        self.ack_timeout_duration()
-            .map_or(MAX_GAP_TIMEOUT, |timeout| {
-                MAX_GAP_TIMEOUT.min(timeout * tries)
-            })
+        let least = Self {
+            retry_count: self.retry_count.max(1),
+            ..*self
+        };
+        least.all_tries().map_or(MAX_GAP_TIMEOUT, |all| all.min(MAX_GAP_TIMEOUT))
     }
 }
 
@@ -85,6 +92,9 @@ pub struct Config {
     pub delay_acks: bool,
     /// Send nothing but READs while a READ is outstanding.
     pub fence_reads: bool,
+    /// Refuse what hardware refuses: a datagram above the MTU, and more READ and atomic requests
+    /// than the responder has room for.
+    pub strict: bool,
     /// The most packets that a QP has outstanding, unless a single READ request asks for more.
     pub max_window: u32,
 }
@@ -101,6 +111,7 @@ impl Config {
         pace_responses: true,
         delay_acks: true,
         fence_reads: false,
+        strict: false,
         max_window: 4096,
     };
 

@@ -42,7 +42,8 @@ pub use host::{
     Event,
     Fault,
     Host,
-    OooQueue, //
+    OooQueue,
+    Refusal, //
 };
 pub use qp::{
     Poll,

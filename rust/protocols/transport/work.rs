@@ -4,6 +4,7 @@
 
 use crate::{
     sequence::Seq,
+    Cause,
     Mtu, //
 };
 use roce::{
@@ -64,8 +65,8 @@ pub enum SendOp {
         /// It takes access away, so it waits until no earlier request can be sent again.
         revokes: bool,
     },
-    /// A request that fails with this status once the earlier ones have completed.
-    Invalid(Status),
+    /// A request that fails in this way once the earlier ones have completed.
+    Invalid(Status, Cause),
 }
 
 impl SendOp {
@@ -183,4 +184,8 @@ pub enum Status {
     RetryExceeded,
     /// The responder stayed not ready.
     RnrRetryExceeded,
+    /// The device has failed.
+    Fatal,
+    /// Something else went wrong.
+    General,
 }

@@ -90,9 +90,8 @@ def slow_receiver(guest: Guest) -> tuple[float, float]:
 
 
 def late_receive(guest: Guest) -> float:
-    """The RNR timer and the endless retries are those of a connection that rdma_cm makes."""
     guest.pair(netem="")
-    return 1000 * first_figure(guest, "starved 1 1 2000 0")
+    return 1000 * float(guest.run(guest.build("late-receive")).stdout)
 
 
 ROWS = [

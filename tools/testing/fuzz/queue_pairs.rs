@@ -75,7 +75,7 @@ fn work_request(input: &mut Input<'_>) -> (SendWr, u64) {
         8 => SendOp::Local {
             revokes: detail % 2 == 1,
         },
-        _ => SendOp::Invalid(Status::LocalQpOperation),
+        _ => SendOp::Invalid(Status::LocalQpOperation, transport::Cause::MalformedRequest),
     };
     let wr = SendWr {
         op,

@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The transport on bad links. Counted time makes the figures repeat on any host."""
 
-from dataclasses import replace
-
 import pytest
 from bench import busy, loss
-from bench.speed import QPERF_TESTS, bandwidth
 from bench.tools import many_qps, warm_up
 from harness import (
     COUNTED,
@@ -15,6 +12,7 @@ from harness import (
     IGB,
     RUST,
     VIRTIO,
+    configfs,
     runs_on,
     soak,
     traffic,
@@ -22,20 +20,18 @@ from harness import (
 )
 
 LOSSY = "rate 200mbit delay 500us loss 1% seed 1"
-SWITCHES = """
-    selective_repeat early_probes congestion_control ecn split_reads pace_responses delay_acks
-"""
-PLAIN = replace(COUNTED, append=" ".join(f"rdma_rxe.{name}=0" for name in SWITCHES.split()))
 # Bytes of payload a second at 200 Mbit/s.
 CAPACITY = 25e6 * loss.PAYLOAD_SHARE
 
 each_verb = pytest.mark.parametrize("verb", ["write", "read"])
 
 
-def stream(guest, netem, arguments):
+def stream(guest, netem, arguments, **settings):
     """Returns the bytes a second, and the counters of both ends added up."""
     warm_up(guest)
     a, b = guest.pair(netem=netem)
+    for host in (a, b) if settings else ():
+        configfs.write(host, **settings)
     rate, _ = many_qps(guest, arguments)
     loss.check_single_frames(guest)
     near, far = a.counters(), b.counters()
@@ -58,21 +54,11 @@ def test_random_loss_costs_sends_little(guest):
     assert loss.kept_rate("send", guest) >= 80
 
 
-@pytest.mark.soak
-def test_a_clean_link_is_not_slowed_down(boot):
-    rates = []
-    for machine in COUNTED, PLAIN:
-        guest = boot(machine)
-        warm_up(guest)
-        rates.append(bandwidth(guest, QPERF_TESTS["write"]))
-    assert rates[0] >= 0.95 * rates[1] > 0
-
-
 @pytest.mark.not_on_debug("a round trip there can outlast the ACK timeout")
-@runs_on(PLAIN)
+@runs_on(COUNTED)
 @each_verb
-def test_loss_is_survived_with_the_switches_off(guest, verb):
-    rate, counters = stream(guest, LOSSY, f"{verb} 1 65536 4 12 0.3")
+def test_strict_mode_survives_loss_by_going_back(guest, verb):
+    rate, counters = stream(guest, LOSSY, f"{verb} 1 65536 4 12 0.3", mode="strict")
     assert rate > 0 and counters["completer_retry_err"] > 0
     assert counters["selective_repairs"] == counters["early_probes"] == counters["window_cuts"] == 0
 
@@ -110,6 +96,13 @@ def test_ecn_marks_shrink_the_window(guest, verb):
     assert (counters["cnp_rcvd"] > 0) or verb == "read"
 
 
+@runs_on(COUNTED)
+def test_ecn_and_congestion_control_can_be_turned_off(guest):
+    netem, work = "rate 200mbit loss 1% ecn", "write 1 65536 4 14 0.1"
+    _, counters = stream(guest, netem, work, ecn=0, congestion_control=0)
+    assert counters["cnp_sent"] == counters["window_cuts"] == 0 < counters["selective_repairs"]
+
+
 @pytest.mark.not_on_debug("a round trip there can outlast the ACK timeout")
 @runs_on(COUNTED)
 @pytest.mark.parametrize(("timeout", "delay"), [(5, "5ms"), (8, "40ms"), (14, "300ms")])
@@ -120,7 +113,7 @@ def test_an_ack_timeout_that_is_too_short_for_the_link_does_no_harm(guest, timeo
 
 
 @pytest.mark.not_on_debug("a round trip there can outlast the ACK timeout")
-@runs_on(COUNTED)
+@runs_on(COUNTED, soak(RUST), soak(VIRTIO))
 @each_verb
 def test_more_qps_than_the_queue_has_room_for_stay_alive(guest, verb):
     _, counters = stream(guest, "rate 20mbit limit 20", f"{verb} 48 16384 2 14 2")
@@ -128,6 +121,11 @@ def test_more_qps_than_the_queue_has_room_for_stay_alive(guest, verb):
 
 
 @runs_on(COUNTED)
+def test_a_dead_peer_is_found_about_as_soon_as_asked(guest):
+    print(verbs.check(guest, verbs.devices(*guest.pair(netem="")), "silence").stdout)
+
+
+@runs_on(COUNTED, soak(RUST), soak(VIRTIO))
 def test_a_slow_receiver_is_not_flooded(guest):
     warm_up(guest)
     a, _ = guest.pair(netem="rate 100mbit")

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from bench import busy
 from harness import COUNTED, runs_on
 
 pytestmark = runs_on(COUNTED)
@@ -77,3 +78,8 @@ def test_endless_rnr_retries_are_cheap_and_can_be_killed(guest, path):
     retries = a.counters()["rcvd_rnr_err"]
     assert 100 < retries < 2000
     assert a.counters()["rcvd_rnr_err"] == retries
+
+
+def test_a_connection_of_rdma_cm_does_not_sit_out_the_default_wait(guest):
+    assert busy.late_receive(guest) < 1000 * WAIT
+    assert guest.host("a").counters()["rcvd_rnr_err"] > 0

@@ -2,7 +2,7 @@
 """Debian's own SRP and iSER modules, initiator and target, run on the stack."""
 
 import pytest
-from harness import PACKETS, RUST, C, nvme, runs_on
+from harness import RUST, C, configfs, nvme, runs_on
 
 pytestmark = pytest.mark.soak
 
@@ -66,10 +66,14 @@ def test_srp(guest):
 
 
 # iSER cannot choose its source address, so both ends are on one device.
-@runs_on(C, RUST, PACKETS)
-def test_iser(guest):
+@pytest.mark.parametrize(
+    ("guest", "strict"), [(C, False), (RUST, False), (RUST, True)], indirect=["guest"], ids=str
+)
+def test_iser(guest, strict):
     guest.discard()
     guest.local()
+    if strict:
+        configfs.make_strict(guest)
     guest.run("modprobe -a sd_mod ib_iser ib_isert")
     group = f"{TARGET}/iscsi/{IQN}/tpgt_1"
     portal = f"{guest.ipv4}:3260"

@@ -2,7 +2,7 @@
 """The device's features, and its answers to bad input. The cases are in programs/verbs."""
 
 import pytest
-from harness import COUNTED, DEBUG, PACKETS, RUST, runs_on, soak, verbs
+from harness import COUNTED, DEBUG, RUST, runs_on, soak, verbs
 
 TOPICS = [
     "states",
@@ -30,7 +30,7 @@ def test_between_devices(guest):
     verbs.check(guest, verbs.devices(*guest.pair()), " ".join(TOPICS))
 
 
-@runs_on(RUST, soak(PACKETS), soak(DEBUG))
+@runs_on(RUST, soak(DEBUG))
 def test_within_a_device(guest):
     verbs.check(guest, verbs.devices(guest.local(), guest), " ".join(TOPICS))
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Seeded verbs programs end as they do on C rxe, and alike with each fast path on and off.
+"""Seeded verbs programs end as they do on C rxe, and alike with and without the fast paths.
 
 programs/random-verbs plays them. Where C rxe is wrong, either `DIFFERENCES` says what its
 transcript should have been, or that program says at a use of `spare_c_rxe` what it does instead.
@@ -11,20 +11,13 @@ import re
 from dataclasses import dataclass
 
 import pytest
-from harness import COUNTED, Guest, Machine
+from harness import COUNTED, Guest, Machine, configfs
 
 REFERENCE = Machine(stack="c", clock="count")
 LAYOUTS = {"veth": "rxe_a rxe_b", "one device": "rxe_a rxe_a"}
-SWITCHES = [
-    "local_shortcut",
-    "selective_repeat",
-    "early_probes",
-    "congestion_control",
-    "ecn",
-    "split_reads",
-    "pace_responses",
-    "delay_acks",
-]
+# Strict mode has no fast path. With these, the programs fit it, and take their usual time.
+PLAIN = {"mode": "strict", "max_sge": 32, "max_inline_data": 512, "post_delay_us": 0}
+SETTINGS = {"plain": PLAIN, "no-ecn": {"ecn": 0}, "no-window": {"congestion_control": 0}}
 
 
 @dataclass(frozen=True)
@@ -158,10 +151,10 @@ def on_c_rxe(seeds):
         return play(guest, seeds, "--spare-c-rxe")
 
 
-def on_ours(guest, seeds, switched_off, netem=None):
-    switches = " ".join(f"{name}=0" for name in switched_off)
-    guest.run(f"testnet down; rmmod rdma_rxe; modprobe rdma_rxe max_gids=16 {switches}")
-    guest.pair(mtu=9000, netem=netem)
+def on_ours(guest, seeds, settings, netem=None):
+    guest.run("testnet down")
+    for host in guest.pair(mtu=9000, netem=netem):
+        configfs.write(host, **settings)
     return play(guest, seeds, layouts=["veth"] if netem else LAYOUTS)
 
 
@@ -177,38 +170,37 @@ def compare(expected, actual, title):
 
 
 def check(boot, seeds, settings):
-    """Compares the default with C rxe, and each other setting with the default."""
+    """Compares the default with C rxe, and the settings with the default."""
     theirs = {key: [*corrected(steps)] for key, steps in on_c_rxe(seeds).items()}
     guest = boot(COUNTED)
-    default = on_ours(guest, seeds, [])
+    default = on_ours(guest, seeds, {})
     compare(theirs, default, "C rxe against ours")
-    for switched_off in settings:
-        compare(default, on_ours(guest, seeds, switched_off), f"without {', '.join(switched_off)}")
+    compare(default, on_ours(guest, seeds, settings), f"with {settings}")
     return "".join(step for steps in default.values() for step in steps)
 
 
 def test_same_as_c_rxe_with_and_without_fast_paths(boot):
-    transcript = check(boot, range(1, 25), [SWITCHES])
+    transcript = check(boot, range(1, 25), PLAIN)
     assert set(re.findall(r"^seed \d+ (..)", transcript, re.MULTILINE)) == {"RC", "UC", "UD"}
     assert len(set(re.findall(r"posts \d+ (\w+)", transcript))) == 12
     assert {"SUCCESS", "WR_FLUSH_ERR", "REM_ACCESS_ERR"} <= set(transcript.split())
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("switch", [*SWITCHES, "all"])
-def test_many_programs(boot, switch):
-    """Each switch gets seeds of its own."""
-    first = 1000 * (1 + [*SWITCHES, "all"].index(switch))
-    check(boot, range(first, first + 500), [SWITCHES if switch == "all" else [switch]])
+@pytest.mark.parametrize("name", SETTINGS)
+def test_many_programs(boot, name):
+    """Each setting gets seeds of its own."""
+    first = 2000 * (1 + [*SETTINGS].index(name))
+    check(boot, range(first, first + 1500), SETTINGS[name])
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("switched_off", [[], SWITCHES], ids=["default", "plain"])
-def test_a_bad_link_changes_nothing_for_rc(boot, switched_off):
+@pytest.mark.parametrize("settings", [{}, PLAIN], ids=["default", "plain"])
+def test_a_bad_link_changes_nothing_for_rc(boot, settings):
     """Only the first correct steps are compared: others are timed, or end with a single NAK."""
     seeds, guest = range(20000, 20200), boot(COUNTED)
     netem = "delay 200us 100us loss 3% duplicate 1% seed 1"
-    clean, lossy = (on_ours(guest, seeds, switched_off, link) for link in ("delay 1us", netem))
+    clean, lossy = (on_ours(guest, seeds, settings, link) for link in ("delay 1us", netem))
     expected = {}
     for key, (objects, *steps) in clean.items():
         if objects.split()[2] == "RC":

@@ -70,11 +70,13 @@ class Host:
     def write(self, path: str, data: str | bytes) -> None:
         self.run(f"cat >{shlex.quote(path)}", input=data)
 
+    def first(self) -> "Host":
+        """The guest's first namespace, which alone sees counters in sysfs, and configfs."""
+        return Host(self._channel, "", self.rxe, self.netdev, 0)
+
     def counters(self, group: str = "hw_counters", device: str = "") -> dict[str, int]:
         """Reads a folder of counters, such as `cm_tx_msgs`, of this RDMA device or another."""
-        # Only the first namespace sees them.
-        first = Host(self._channel, "", self.rxe, self.netdev, 0)
-        lines = first.run(
+        lines = self.first().run(
             f"cd /sys/class/infiniband/{device or self.rxe}/ports/1/{group}; grep -H . *"
         ).stdout
         return {name: int(value) for name, value in (x.split(":") for x in lines.splitlines())}

@@ -266,7 +266,7 @@ impl Host for Device {
         self.sent.push(status);
     }
 
-    fn start_receive(&mut self) -> Option<Result<u32, Status>> {
+    fn start_receive(&mut self) -> Option<Result<u32, (Status, Cause)>> {
         assert!(self.receiving.is_none());
         self.receiving = self.receive_queue.pop_front();
         self.receiving.map(|(_, capacity)| Ok(capacity))

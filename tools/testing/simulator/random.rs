@@ -33,6 +33,7 @@ pub fn random_config(rng: &mut Rng) -> Config {
         delay_acks: rng.chance(0.5),
         fence_reads: rng.chance(0.5),
         early_rnr_retries: rng.chance(0.5),
+        strict: false,
         max_window: rng.pick(&[1, 3, 16, 4096]),
     };
     rng.pick(&[Config::NETWORK, Config::NETWORK, Config::PLAIN, mixed])

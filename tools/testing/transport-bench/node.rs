@@ -188,7 +188,7 @@ impl Host for Node {
         self.completed += 1;
     }
 
-    fn start_receive(&mut self) -> Option<Result<u32, Status>> {
+    fn start_receive(&mut self) -> Option<Result<u32, (Status, Cause)>> {
         Some(Ok(self.wr.len))
     }
 

@@ -98,7 +98,7 @@ int rdma_helper_skb_iif(const struct sk_buff *skb)
 }
 
 /* The control block of a received datagram starts with this in both families. */
-int rdma_helper_skb_vrf_member(const struct sk_buff *skb)
+int rdma_helper_skb_origin(const struct sk_buff *skb)
 {
 	static_assert(offsetof(struct inet6_skb_parm, iif) ==
 		      offsetof(struct in_pktinfo, ipi_ifindex));
@@ -301,7 +301,7 @@ void rdma_helper_udp6_set_options(struct sock *sk)
 	}
 }
 
-/* IPv4 remembers which member of the VRF a datagram came in on only if it is asked to. */
+/* Zero stands for no VRF. IPv4 remembers the origin of a datagram only if it is asked to. */
 void rdma_helper_udp_confine_to_vrf(struct sock *sk, int vrf)
 {
 	WRITE_ONCE(sk->sk_bound_dev_if, vrf);

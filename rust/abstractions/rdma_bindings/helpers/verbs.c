@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/capability.h>
+#include <linux/configfs.h>
 #include <linux/ethtool.h>
 #include <linux/libnvdimm.h>
 #include <linux/mmu_notifier.h>
@@ -138,4 +139,49 @@ void rdma_helper_explain_refusal(int error, const char *text)
 {
 	trace_rxe_refused(error, text);
 	pr_debug("rdma_rxe: %s: %s\n", current->comm, text);
+}
+
+void rdma_helper_trace_rxe_post(const struct ib_device *device, u32 qpn, u64 wr_id,
+				const char *opcode, u32 len)
+{
+	trace_rxe_post(device, qpn, wr_id, opcode, len);
+}
+
+void rdma_helper_trace_rxe_completion(const struct ib_device *device, u32 qpn, u64 wr_id,
+				      const char *opcode, u32 len, u32 status, u32 vendor_err)
+{
+	trace_rxe_completion(device, qpn, wr_id, opcode, len, status, vendor_err);
+}
+
+void rdma_helper_trace_rxe_packet_in(const struct ib_device *device, u32 qpn, const char *kind,
+				     u32 psn, u32 count, u32 len)
+{
+	trace_rxe_packet_in(device, qpn, kind, psn, count, len);
+}
+
+void rdma_helper_trace_rxe_packet_out(const struct ib_device *device, u32 qpn, const char *kind,
+				      u32 psn, u32 count, u32 len)
+{
+	trace_rxe_packet_out(device, qpn, kind, psn, count, len);
+}
+
+void rdma_helper_trace_rxe_resend(const struct ib_device *device, u32 qpn, u32 psn, u32 count)
+{
+	trace_rxe_resend(device, qpn, psn, count);
+}
+
+void rdma_helper_trace_rxe_drop(const struct ib_device *device, u32 qpn, const char *reason,
+				u32 count)
+{
+	trace_rxe_drop(device, qpn, reason, count);
+}
+
+void rdma_helper_trace_rxe_qp_state(const struct ib_device *device, u32 qpn, u32 from, u32 to)
+{
+	trace_rxe_qp_state(device, qpn, from, to);
+}
+
+void rdma_helper_configfs_init_mutex(struct configfs_subsystem *subsystem)
+{
+	mutex_init(&subsystem->su_mutex);
 }

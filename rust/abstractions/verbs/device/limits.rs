@@ -6,7 +6,10 @@ use crate::{
     bindings,
     Access, //
 };
-use kernel::page::PAGE_SIZE;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 
 /// What follows from the traits that every provider implements.
 const CAPABILITIES: bindings::ib_device_cap_flags =
@@ -78,6 +81,23 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Has `ib_core`, which asks a device only once, report these sizes of queues from now on.
+    pub fn publish(&self, device: &rdma::Device) -> Result {
+        let new = self.to_raw(0);
+        macro_rules! store {
+            ($($field:ident)*) => {$(
+                // SAFETY: The device is registered, so `ib_core` only reads the field, and either
+                // value will do for a reader.
+                unsafe { (&raw mut (*device.as_raw()).attrs.$field).write_volatile(new.$field) };
+            )*};
+        }
+        device.while_registered(|| {
+            store!(max_qp_wr max_srq_wr max_send_sge max_recv_sge max_sge_rd max_srq_sge);
+            store!(max_qp_rd_atom max_qp_init_rd_atom max_res_rd_atom);
+            Ok(())
+        })
+    }
+
     pub(crate) fn to_raw(&self, system_guid: u64) -> bindings::ib_device_attr {
         let mut attr = bindings::ib_device_attr {
             sys_image_guid: system_guid.to_be(),

@@ -112,7 +112,9 @@ impl PageList {
         // SAFETY: The region is valid.
         let page_size = unsafe { (*mr).page_size };
         if !page_size.is_power_of_two() {
-            return Err(EINVAL);
+            return Err(crate::invalid!(
+                "page_size {page_size} is not a power of two"
+            ));
         }
         // INVARIANT: No byte is in use while the pages change.
         self.size = 0;

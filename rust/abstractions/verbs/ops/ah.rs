@@ -10,6 +10,7 @@ use crate::{
         Operations as _, //
     },
     bindings,
+    device::Resource,
     Pd,
     Provider,
     UserData, //
@@ -43,15 +44,14 @@ unsafe extern "C" fn create<P: Provider>(
             0 => GFP_ATOMIC,
             _ => GFP_KERNEL,
         };
-        let device = state::<P>((*ah).device).provider.address_handles();
-        let address = Address::from_raw(&*(*init).ah_attr)?;
-        let value = P::Ah::create(
-            device,
-            Pd::of((*ah).pd),
-            address,
+        let (device, pd) = (state::<P>((*ah).device), Pd::of((*ah).pd));
+        let (address, user) = (
+            Address::from_raw(&*(*init).ah_attr)?,
             UserData::from_raw(user),
-            flags,
-        )?;
+        );
+        let value = device.admit(Resource::Ah, || {
+            P::Ah::create(device.provider.address_handles(), pd, address, user, flags)
+        })?;
         AhObject::<P::Ah>::attach(ah, value);
         Ok(0)
     })

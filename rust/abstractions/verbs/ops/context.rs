@@ -2,13 +2,11 @@
 
 //! The callbacks for user contexts.
 
-use super::state::{
-    state,
-    Kind, //
-};
+use super::state::state;
 use crate::{
     abi::Mappings,
     bindings,
+    device::Resource,
     user_data::ContextObject,
     Provider, //
 };
@@ -35,7 +33,7 @@ unsafe extern "C" fn create<P: Provider>(
     from_result(|| {
         // SAFETY: The context's device is set, and is one of `P`.
         let device = unsafe { state::<P>((*context).device) };
-        let mappings = device.admit(Kind::Context, Mappings::new)?;
+        let mappings = device.admit(Resource::Context, Mappings::new)?;
         // SAFETY: The context is new, and has the size that `fill_ops` asked for.
         unsafe { ContextObject::attach(context, mappings) };
         Ok(0)
@@ -49,7 +47,7 @@ unsafe extern "C" fn destroy<P: Provider>(context: *mut bindings::ib_ucontext) {
     // SAFETY: This is the last use of a context that `create` set up.
     unsafe {
         drop(ContextObject::detach(context));
-        state::<P>((*context).device).release(Kind::Context);
+        state::<P>((*context).device).release(Resource::Context);
     }
 }
 

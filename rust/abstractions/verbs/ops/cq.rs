@@ -2,16 +2,14 @@
 
 //! The callbacks for completion queues.
 
-use super::state::{
-    state,
-    Kind, //
-};
+use super::state::state;
 use crate::{
     bindings,
     cq::{
         Notify,
         Operations as _, //
     },
+    device::Resource,
     event::{
         Source,
         Target, //
@@ -67,8 +65,9 @@ unsafe extern "C" fn create<P: Provider>(
             false => UserData::from_raw(&raw mut (*bundle).__bindgen_anon_1.hdr.driver_udata),
         };
         let events = Source::new(cq, Target::Cq)?;
-        let value = state::<P>((*cq).device)
-            .admit(Kind::Cq, || P::Cq::create(entries, events.events(), user))?;
+        let value = state::<P>((*cq).device).admit(Resource::Cq, || {
+            P::Cq::create(entries, events.events(), user)
+        })?;
         (*cq).cqe = value.capacity() as c_int;
         CqObject::<P>::attach(
             cq,
@@ -149,7 +148,7 @@ unsafe extern "C" fn destroy<P: Provider>(
     // SAFETY: This is the last use of a CQ that `create` set up.
     unsafe {
         drop(CqObject::<P>::detach(cq));
-        state::<P>((*cq).device).release(Kind::Cq);
+        state::<P>((*cq).device).release(Resource::Cq);
     }
     0
 }

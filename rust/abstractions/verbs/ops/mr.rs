@@ -5,6 +5,7 @@
 use super::state::state;
 use crate::{
     bindings,
+    device::Resource,
     memory::{
         Memory,
         ScatterList, //
@@ -58,7 +59,9 @@ unsafe fn create<P: Provider>(
         let object = KBox::<MrObject<P>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
         // SAFETY: The caller guarantees the domain.
         let device = unsafe { state::<P>((*pd).device) };
-        let value = create(device.provider.regions(), Pd::of(pd))?;
+        let value = device.admit(Resource::Mr, || {
+            create(device.provider.regions(), Pd::of(pd))
+        })?;
         let mr = KBox::into_raw(object).cast::<bindings::ib_mr>();
         // SAFETY: The object is zeroed, has the right size, and is not shared yet.
         unsafe {

@@ -5,6 +5,7 @@
 use super::state::state;
 use crate::{
     bindings,
+    device::Resource,
     mw::{
         Kind,
         Operations as _, //
@@ -42,11 +43,10 @@ unsafe extern "C" fn create<P: Provider>(
             bindings::ib_mw_type_IB_MW_TYPE_2 => Kind::PerQp,
             _ => return Err(crate::invalid!("a window's type must be 1 or 2")),
         };
-        let (value, key) = P::Mw::create(
-            state::<P>((*mw).device).provider.windows(),
-            Pd::of((*mw).pd),
-            kind,
-        )?;
+        let (device, pd) = (state::<P>((*mw).device), Pd::of((*mw).pd));
+        let (value, key) = device.admit(Resource::Mw, || {
+            P::Mw::create(device.provider.windows(), pd, kind)
+        })?;
         (*mw).rkey = key;
         MwObject::<P>::attach(mw, value);
         Ok(0)

@@ -2,12 +2,10 @@
 
 //! The callbacks for protection domains.
 
-use super::state::{
-    state,
-    Kind, //
-};
+use super::state::state;
 use crate::{
     bindings,
+    device::Resource,
     Provider, //
 };
 use kernel::{
@@ -30,7 +28,7 @@ unsafe extern "C" fn create<P: Provider>(
 ) -> c_int {
     // SAFETY: The domain's device is set, and is one of `P`.
     let device = unsafe { state::<P>((*pd).device) };
-    from_result(|| device.admit(Kind::Pd, || Ok(0)))
+    from_result(|| device.admit(Resource::Pd, || Ok(0)))
 }
 
 /// # Safety
@@ -41,6 +39,6 @@ unsafe extern "C" fn destroy<P: Provider>(
     _: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The domain's device is one of `P`.
-    unsafe { state::<P>((*pd).device) }.release(Kind::Pd);
+    unsafe { state::<P>((*pd).device) }.release(Resource::Pd);
     0
 }

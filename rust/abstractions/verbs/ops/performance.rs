@@ -27,7 +27,7 @@ pub(super) fn fill_ops<P: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.process_mad = Some(answer::<P>);
 }
 
-extern "C" fn allocate<P: Provider>(
+pub(super) extern "C" fn allocate<P: Provider>(
     _: *mut bindings::ib_device,
     _: u32,
 ) -> *mut bindings::rdma_hw_stats {
@@ -50,17 +50,31 @@ unsafe extern "C" fn read<P: Provider>(
     _: u32,
     _: c_int,
 ) -> c_int {
+    // SAFETY: The device is live, and the structure comes from `allocate`.
+    unsafe {
+        let provider = &state::<P>(device).provider;
+        fill::<P>(stats, |index| provider.counter(index));
+    }
+    P::COUNTERS.len() as c_int
+}
+
+/// # Safety
+///
+/// `stats` must come from [`allocate`], and be the caller's to write.
+pub(super) unsafe fn fill<P: Provider>(
+    stats: *mut bindings::rdma_hw_stats,
+    read: impl Fn(usize) -> u64,
+) {
     for index in 0..P::COUNTERS.len() {
-        // SAFETY: The device is live, and `allocate` gave the structure room for every counter.
+        let value = read(index);
+        // SAFETY: The structure has room for every counter.
         unsafe {
-            let value = state::<P>(device).provider.counter(index);
             (&raw mut (*stats).value)
                 .cast::<u64>()
                 .add(index)
-                .write(value);
-        }
+                .write(value)
+        };
     }
-    P::COUNTERS.len() as c_int
 }
 
 /// Data counters count words of four bytes, and all counters stick at their largest value.

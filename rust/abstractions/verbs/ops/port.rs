@@ -33,8 +33,11 @@ pub(super) fn fill_ops<P: Provider>(ops: &mut bindings::ib_device_ops) {
 }
 
 /// Returns the logical and the physical state of a port on `parent`.
-fn link_state(parent: &net::Device) -> (bindings::ib_port_state, bindings::ib_port_phys_state) {
-    let physical = match (parent.is_running(), parent.has_carrier()) {
+fn link_state(
+    parent: &net::Device,
+    is_disabled: bool,
+) -> (bindings::ib_port_state, bindings::ib_port_phys_state) {
+    let physical = match (parent.is_running(), parent.has_carrier() && !is_disabled) {
         (true, true) => {
             return (
                 bindings::ib_port_state_IB_PORT_ACTIVE,
@@ -64,8 +67,8 @@ unsafe extern "C" fn query<P: Provider>(
             )
         };
         let parent = parent.ok_or(ENODEV)?;
-        let (logical, physical) = link_state(&parent);
         let status = device_state.provider.port();
+        let (logical, physical) = link_state(&parent, status.is_disabled);
         let saturated = |count: u64| count.min(u16::MAX.into()) as u32;
         let mut attr = bindings::ib_port_attr {
             state: logical,
@@ -156,7 +159,8 @@ unsafe extern "C" fn query_pkey(
     out: *mut u16,
 ) -> c_int {
     if index != 0 {
-        return EINVAL.to_errno();
+        return crate::invalid!("the index of the P_Key is {index}, but there is only 0")
+            .to_errno();
     }
     // SAFETY: The result is writable.
     unsafe { out.write(DEFAULT_PKEY) };

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     bindings,
-    device::PORT,
+    device::{
+        Resource,
+        PORT, //
+    },
     event::{
         Source,
         Target, //
@@ -52,7 +55,7 @@ type QpObject<P> = Object<bindings::ib_qp, Qp<P>>;
 ///
 /// `qp` must be a QP of `P` that is live for `'a`.
 #[inline]
-unsafe fn value<'a, P: Provider>(qp: *mut bindings::ib_qp) -> &'a Arc<P::Qp> {
+pub(super) unsafe fn value<'a, P: Provider>(qp: *mut bindings::ib_qp) -> &'a Arc<P::Qp> {
     // SAFETY: The caller guarantees it.
     &unsafe { QpObject::<P>::value(qp) }.value
 }
@@ -97,20 +100,22 @@ unsafe extern "C" fn create<P: Provider>(
             ));
         }
         let srq = (!attr.srq.is_null()).then(|| &SrqObject::<P>::value(attr.srq).value);
-        let events = Source::new(qp, Target::Qp)?;
+        let (device, events) = (state::<P>((*qp).device), Source::new(qp, Target::Qp)?);
         let init = Init {
             kind,
             pd: Pd::of((*qp).pd),
             send_cq: &CqObject::<P>::value(attr.send_cq).value,
             receive_cq: &CqObject::<P>::value(attr.recv_cq).value,
             srq,
-            capacity: Capacity::from_raw(&attr.cap, srq.is_some(), &P::LIMITS)?,
+            capacity: Capacity::from_raw(&attr.cap, srq.is_some(), &device.provider.limits())?,
             signal_all: attr.sq_sig_type == bindings::ib_sig_type_IB_SIGNAL_ALL_WR,
             events: events.events(),
             user: UserData::from_raw(user),
             address: qp as usize,
         };
-        let value = P::Qp::create(state::<P>((*qp).device).provider.queue_pairs(), init)?;
+        let value = device.admit(Resource::Qp, || {
+            P::Qp::create(device.provider.queue_pairs(), init)
+        })?;
         (*qp).qp_num = value.number();
         value.capacity().store(&mut attr.cap);
         QpObject::<P>::attach(
@@ -135,7 +140,8 @@ unsafe extern "C" fn modify<P: Provider>(
 ) -> c_int {
     // SAFETY: The QP is live, and `ib_core` has resolved the attributes' addresses.
     from_result(|| unsafe {
-        let change = Modification::new(&*attr, mask, (*qp).qp_type, &P::LIMITS)?;
+        let limits = state::<P>((*qp).device).provider.limits();
+        let change = Modification::new(&*attr, mask, (*qp).qp_type, &limits)?;
         P::Qp::modify(value::<P>(qp), &change).map(|()| 0)
     })
 }

@@ -2,12 +2,13 @@
 
 //! The callbacks for shared receive queues.
 
-use super::state::{
-    state,
-    Kind, //
-};
+use super::state::state;
 use crate::{
     bindings,
+    device::{
+        Limits,
+        Resource, //
+    },
     event::{
         Source,
         Target, //
@@ -45,8 +46,16 @@ pub(super) fn fill_ops<P: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.destroy_srq = Some(destroy::<P>);
 }
 
-fn check_size<P: Provider>(requests: u32) -> Result<u32> {
-    explain::from_one_to("max_wr", requests, P::LIMITS.requests)
+/// # Safety
+///
+/// `srq` must have its device set, which must be one of `P`.
+unsafe fn limits<P: Provider>(srq: *mut bindings::ib_srq) -> Limits {
+    // SAFETY: The caller guarantees it.
+    unsafe { state::<P>((*srq).device) }.provider.limits()
+}
+
+fn check_size(requests: u32, limits: &Limits) -> Result<u32> {
+    explain::from_one_to("max_wr", requests, limits.requests)
 }
 
 fn to_raw(attributes: Attributes) -> bindings::ib_srq_attr {
@@ -71,15 +80,15 @@ unsafe extern "C" fn create<P: Provider>(
         if (*init).srq_type != bindings::ib_srq_type_IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
-        let asked = &mut (*init).attr;
-        explain::at_most("max_sge", asked.max_sge, P::LIMITS.srq_sges)?;
+        let (asked, limits) = (&mut (*init).attr, limits::<P>(srq));
+        explain::at_most("max_sge", asked.max_sge, limits.srq_sges)?;
         let size = Attributes {
-            requests: check_size::<P>(asked.max_wr)?,
+            requests: check_size(asked.max_wr, &limits)?,
             sges: asked.max_sge.max(1),
             limit: asked.srq_limit,
         };
         let (events, user) = (Source::new(srq, Target::Srq)?, UserData::from_raw(user));
-        let value = state::<P>((*srq).device).admit(Kind::Srq, || {
+        let value = state::<P>((*srq).device).admit(Resource::Srq, || {
             P::Srq::create(Pd::of((*srq).pd), size, events.events(), user)
         })?;
         *asked = to_raw(value.query());
@@ -104,8 +113,9 @@ unsafe extern "C" fn modify<P: Provider>(
     user: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The queue is live, and the other arguments are valid for the call.
-    let (srq, attr, user) = unsafe {
+    let (limits, srq, attr, user) = unsafe {
         (
+            limits::<P>(srq),
             SrqObject::<P>::value(srq),
             &mut *attr,
             UserData::from_raw(user),
@@ -115,8 +125,8 @@ unsafe extern "C" fn modify<P: Provider>(
         let requests =
             (mask & bindings::ib_srq_attr_mask_IB_SRQ_MAX_WR != 0).then_some(attr.max_wr);
         let limit = (mask & bindings::ib_srq_attr_mask_IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
-        srq.value
-            .modify(requests.map(check_size::<P>).transpose()?, limit, user)?;
+        let requests = requests.map(|requests| check_size(requests, &limits));
+        srq.value.modify(requests.transpose()?, limit, user)?;
         attr.max_wr = srq.value.query().requests;
         Ok(0)
     })
@@ -160,7 +170,7 @@ unsafe extern "C" fn destroy<P: Provider>(
     // SAFETY: This is the last use of a queue that `create` set up.
     unsafe {
         drop(SrqObject::<P>::detach(srq));
-        state::<P>((*srq).device).release(Kind::Srq);
+        state::<P>((*srq).device).release(Resource::Srq);
     }
     0
 }

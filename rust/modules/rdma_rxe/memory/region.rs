@@ -334,7 +334,8 @@ impl Operations for Region {
             let (memory, offset) = state
                 .locate(range.address, range.len.into())
                 .map_err(|_| EFAULT)?;
-            Ok((memory.pager().ok_or(EINVAL)?.clone(), offset))
+            let refuse = || verbs::invalid!("only an on-demand region takes advice");
+            Ok((memory.pager().ok_or_else(refuse)?.clone(), offset))
         })
     }
 

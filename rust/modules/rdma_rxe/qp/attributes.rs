@@ -15,7 +15,7 @@ use crate::{
         Failures,
         Side, //
     },
-    settings,
+    rx::out_of_order::Queue,
     tx::{
         link::Link,
         output::Output, //
@@ -119,17 +119,17 @@ impl Context {
 impl Qp {
     /// Puts the QP into error for a `cause` that no request has.
     pub(super) fn break_down(&self, context: &mut Context, cause: Cause) {
-        let failures = &mut context.resources.failures;
-        if failures.first.is_none() {
-            failures.send = Some(Failure::of_qp(cause));
-            self.blame(failures, Side::Send);
+        let resources = &mut context.resources;
+        if resources.failures.first.is_none() {
+            resources.failures.send = Some(Failure::of_qp(cause));
+            self.blame(resources, Side::Send);
         }
         self.set_state(context, State::Error);
     }
 
     /// Moves the engine to `state`. A reset also empties the queues, without completions.
     pub(super) fn set_state(&self, context: &mut Context, state: State) {
-        let mut output = Output::new(self);
+        let mut output = Output::new(self, &context.resources);
         context.engine.set_state(
             &mut Host::new(self, &mut context.resources, &mut output),
             state,
@@ -145,6 +145,12 @@ impl Qp {
         }
         if state == State::Reset {
             self.inbox.clear();
+            while context
+                .resources
+                .out_of_order
+                .take(Queue::Delayed)
+                .is_some()
+            {}
             context.resources.sends.clear();
             context.resources.written_back = 0;
             context.resources.keys.paging.forget_failure();
@@ -166,9 +172,10 @@ impl Qp {
     }
 
     pub(super) fn change_attributes(&self, change: &Modification<'_>) -> Result {
+        let settings = self.hca.settings();
         // C rxe rounds its own limit up to a power of two, so a peer may send that many.
         let room = |count: u8| match count {
-            0 => 0,
+            _ if count == 0 || settings.is_strict() => count.into(),
             _ => usize::from(count).next_power_of_two(),
         };
         let replies = change
@@ -184,6 +191,12 @@ impl Qp {
         if address.is_some_and(|address| self.hca.interfaces.get(address.interface).is_none()) {
             let reason = format_args!("the packets for sgid_index go to another device");
             return Err(explain::refusal(EADDRNOTAVAIL, reason));
+        }
+        let (asked, active) = (new.mtu.map_or(0, rdma::Mtu::bytes), self.hca.mtu().bytes());
+        if settings.is_strict() && change.sets(Mask::PATH_MTU) && asked > active {
+            return Err(verbs::invalid!(
+                "path_mtu is {asked} bytes, but the port has {active}"
+            ));
         }
         match engine_state(new.state) {
             State::Error => self.break_down(context, Cause::MovedToError),
@@ -211,7 +224,7 @@ impl Qp {
                 address,
                 Qpn::new(new.dest_qpn),
             );
-            let config = settings::transport(link.is_local());
+            let config = settings.transport(link.is_local());
             context.engine.set_config(config);
             if config.ecn && self.service == Service::Rc {
                 link.declare_ecn();

@@ -5,6 +5,7 @@
 mod complete;
 mod failure;
 mod memory;
+mod start;
 mod transmit;
 
 use super::state::{
@@ -12,8 +13,12 @@ use super::state::{
     Resources,
 };
 use crate::{
+    kind,
     memory::key::Claim,
-    rx::payload::Payload,
+    rx::{
+        out_of_order::Queue,
+        payload::Payload, //
+    },
     tx::output::Output, //
 };
 use core::{
@@ -25,6 +30,8 @@ use roce::{
     AtomicOp,
     FlushScope,
     Key,
+    Op,
+    Psn,
     Qpn,
     Region, //
 };
@@ -35,6 +42,7 @@ use transport::{
     Fault,
     OooQueue,
     Received,
+    Refusal,
     Reply,
     Run,
     SendSlot,
@@ -78,7 +86,11 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
     }
 
     fn transmit(&mut self, run: &Run<Source>) -> Result<(), Fault> {
-        self.send(run)
+        self.send(run)?;
+        verbs::trace::packet_out(&self.qp.hca.core, self.qp.qpn().get(), || {
+            kind::describe(run)
+        });
+        Ok(())
     }
 
     #[inline]
@@ -93,8 +105,8 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
     }
 
     #[inline]
-    fn start_send(&mut self, _: u32) -> bool {
-        self.resources.sends.start(&self.qp.hca)
+    fn start_send(&mut self, index: u32) -> bool {
+        self.take_send(index)
     }
 
     #[inline]
@@ -125,13 +137,13 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
         self.report_send(status);
     }
 
-    fn start_receive(&mut self) -> Option<Result<u32, Status>> {
-        match &self.qp.srq {
-            Some(srq) => srq.take(&mut self.resources.receive),
-            None => (*self.qp.receives.lock())
-                .as_mut()?
-                .take(&mut self.resources.receive),
-        }
+    fn start_receive(&mut self) -> Option<Result<u32, (Status, Cause)>> {
+        self.take_receive()
+    }
+
+    #[inline]
+    fn refusal(&mut self, op: &Op) -> Option<Refusal> {
+        self.injected_refusal(op)
     }
 
     fn place_send(
@@ -222,17 +234,17 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
     fn ooo_enqueue(&mut self, queue: OooQueue, order: u64, run: &Run<Payload<'p>>) -> bool {
         self.resources
             .out_of_order
-            .keep(&self.qp.hca, queue, order, run)
+            .keep(&self.qp.hca, Queue::Engine(queue), order, run)
             .is_some()
     }
 
     #[inline]
     fn ooo_peek(&mut self, queue: OooQueue) -> Option<u64> {
-        self.resources.out_of_order.first(queue)
+        self.resources.out_of_order.first(Queue::Engine(queue))
     }
 
     fn ooo_dequeue(&mut self, queue: OooQueue) -> Option<Run<Payload<'p>>> {
-        self.resources.out_of_order.take(queue)
+        self.resources.out_of_order.take(Queue::Engine(queue))
     }
 
     fn note_failure(&mut self, culprit: Culprit, cause: Cause) {
@@ -245,6 +257,7 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
             Event::SendQueueDrained => QpEvent::Drained,
             Event::InvalidRequest => QpEvent::InvalidRequest,
             Event::AccessViolation => QpEvent::AccessViolation,
+            Event::Fatal => QpEvent::Fatal,
             Event::LastReceiveReached if self.qp.srq.is_some() => QpEvent::LastReceiveReached,
             Event::LastReceiveReached => return,
         });
@@ -252,11 +265,18 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
 
     #[cold]
     fn impossible(&mut self, what: &'static str) {
-        kernel::pr_warn_once!("QP {}: {what}\n", self.qp.qpn().get());
+        kernel::pr_warn_once!("BUG: QP {}: {what}\n", self.qp.qpn().get());
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, counter: transport::Counter, amount: u32) {
-        self.qp.hca.counters.add(counter, amount as usize);
+        self.output.count(counter, amount as usize);
+    }
+
+    fn note_resent(&mut self, psn: Psn, count: u32) {
+        verbs::trace::resend(&self.qp.hca.core, self.qp.qpn().get(), || {
+            (psn.get(), count)
+        });
+        self.count(transport::Counter::Resent, count);
     }
 }

@@ -22,6 +22,7 @@ use crate::{
     clock,
     counter::Counter,
     failure::Side,
+    rx::input::Intake,
     tx::{
         local_queue::{
             LocalQueue,
@@ -70,10 +71,6 @@ const BYTES_PER_POLL: u32 = 256 << 10;
 /// What it may do even if the queues of this machine are full.
 const LEAST_BUDGET: u32 = 8;
 
-/// The packets that a poll takes in, and how many of them an arrival counts for at least.
-const INTAKE: usize = 512;
-const LEAST_INTAKE: usize = 8;
-
 /// QPs of one device hand each other so many polls, or for so long, before a worker
 /// takes over.
 const POLLS_IN_A_ROW: usize = 8;
@@ -110,12 +107,15 @@ impl Qp {
         Self::run_later(&peer);
     }
 
-    /// Drops the QP's route, and puts it into error unless it is not in use.
-    fn fail(this: &Arc<Self>) {
+    /// Puts the QP into error for `cause`, unless it is not in use, and then raises `event`.
+    pub(crate) fn fail(this: &Arc<Self>, cause: Cause, event: Option<QpEvent>) {
         let mut context = this.context.lock();
-        context.resources.link.flow = None;
+        if cause == Cause::ParentGone {
+            context.resources.link.flow = None;
+        }
         if context.engine.state() != State::Reset {
-            this.break_down(&mut context, Cause::ParentGone);
+            this.break_down(&mut context, cause);
+            event.inspect(|&event| this.events.raise(event));
         }
         drop(context);
         Self::run(this);
@@ -140,7 +140,7 @@ impl Qp {
     }
 
     pub(super) fn run_from_anywhere(this: &Arc<Self>) {
-        match may_disable_bh() {
+        match may_disable_bh() && !this.hca.is_strict() {
             true => Self::run(this),
             false => Self::run_later(this),
         }
@@ -157,15 +157,15 @@ impl Qp {
         if this.service == Service::Ud {
             context.engine.attributes_mut().mtu = engine_mtu(this.hca.mtu());
         }
-        let mut output = Output::new(this);
-        let mut taken = 0;
-        while taken < INTAKE {
-            let Some(arrival) = &this.inbox.pop() else {
-                break;
-            };
-            this.take_in(context, &mut output, now, arrival);
-            taken += arrival.count().max(LEAST_INTAKE);
+        let mut output = Output::new(this, &context.resources);
+        let has_more = Intake {
+            qp: this,
+            context,
+            output: &mut output,
+            now,
         }
+        .take_in_all();
+        let lags_until = context.resources.sends.advance(now);
 
         context
             .resources
@@ -177,14 +177,16 @@ impl Qp {
             .clamp(LEAST_BUDGET, PACKETS_PER_POLL);
         let mut host = Host::new(this, &mut context.resources, &mut output);
         let mut again = context.engine.poll(&mut host, now, budget) == Poll::Again;
-        again |=
-            this.settle(context, &mut output, now) | (taken >= INTAKE && !this.inbox.is_empty());
+        again |= this.settle(context, &mut output, now) | has_more;
         context.resources.sends.resolve_handles(&this.hca);
         let deadline = context
             .engine
             .deadline()
             .or_else(|| this.next_flush(context, now));
         Self::wake_by(this, context, now, deadline);
+        Self::wake_by(this, context, now, lags_until);
+        let delayed_until = context.resources.out_of_order.next_due();
+        Self::wake_by(this, context, now, delayed_until);
         let workers = &this.hca.workers;
         if context.resources.keys.paging.is_wanted() {
             let _ = workers.faults.enqueue::<_, FAULT>(this.clone());
@@ -233,8 +235,9 @@ impl Qp {
         if changed {
             if state == QpState::Error {
                 context.resources.lender.recall();
-                self.blame(&mut context.resources.failures, Side::Receive);
+                self.blame(&mut context.resources, Side::Receive);
             }
+            verbs::trace::qp_state(&self.hca.core, self.qpn().get(), || (self.state(), state));
             self.state.store(state as u32, Relaxed);
         }
         let has_failed = changed && state == QpState::Error;
@@ -258,7 +261,9 @@ impl Qp {
 impl QueuePairs {
     /// Puts every QP into error, so that those who wait for completions get them.
     pub(crate) fn lose_parent(&self) {
-        self.numbers.iter().for_each(|qp| Qp::fail(&qp));
+        self.numbers
+            .iter()
+            .for_each(|qp| Qp::fail(&qp, Cause::ParentGone, None));
     }
 }
 
@@ -330,9 +335,11 @@ impl WorkItem<FAULT> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let request = this.context.lock().resources.keys.paging.take_request();
+        let mut context = this.context.lock();
+        let request = context.resources.keys.paging.take_request();
+        let request = request.inspect(|_| this.count(&context.resources, Counter::PageFaults));
+        drop(context);
         if let Some(request) = request {
-            this.hca.counters.add(Counter::PageFaults, 1);
             let outcome = request.fetch();
             this.context.lock().resources.keys.paging.finish(outcome);
         }

@@ -3,6 +3,10 @@
 //! What a QP consists of, and the table of all those of a device.
 
 use crate::{
+    counter::{
+        Counter,
+        Counters, //
+    },
     cq::CompletionQueue,
     failure::Failures,
     group::Groups,
@@ -19,7 +23,6 @@ use crate::{
         inbox::Inbox,
         out_of_order::OutOfOrderQueue, //
     },
-    settings,
     srq::SharedQueue,
     tx::{
         cork::Cork,
@@ -79,6 +82,8 @@ pub(crate) struct Resources {
     /// Apart, so that the QP fits an allocation of 2 KiB.
     pub(crate) keys: KBox<Keys>,
     pub(crate) failures: KBox<Failures>,
+    /// The set that the QP is bound to.
+    pub(crate) counters: Option<Arc<Counters>>,
     pub(crate) link: Link,
     pub(crate) cork: Cork,
     pub(crate) lender: Arc<Lender>,
@@ -169,6 +174,21 @@ impl Qp {
         QpState::from_raw(self.state.load(Relaxed)).unwrap_or(QpState::Error)
     }
 
+    /// Returns what a tracepoint may show of the id of a request. A kernel consumer's is an address.
+    pub(crate) fn public_id(&self, id: u64) -> u64 {
+        if self.for_program {
+            id
+        } else {
+            0
+        }
+    }
+
+    /// Counts one event outside of a poll's output.
+    pub(crate) fn count(&self, resources: &Resources, counter: Counter) {
+        self.hca
+            .count(self.qpn().get(), resources.counters.as_deref(), counter, 1);
+    }
+
     /// Has a worker poll the QP.
     pub(crate) fn run_later(this: &Arc<Self>) {
         // If it is queued already, that run is yet to start.
@@ -191,9 +211,10 @@ impl Context {
         qpn: Qpn,
         sends: SendQueue,
         receive_sges: u32,
+        config: transport::Config,
     ) -> Result<Self> {
         Ok(Self {
-            engine: transport::Qp::new(service, qpn, settings::transport(true)),
+            engine: transport::Qp::new(service, qpn, config),
             resources: Resources {
                 sends,
                 receive: Receive::with_room(receive_sges)?,
@@ -201,6 +222,7 @@ impl Context {
                 out_of_order: OutOfOrderQueue::new(),
                 keys: KBox::new(Keys::new(qpn), GFP_KERNEL_ACCOUNT)?,
                 failures: KBox::new(Failures::default(), GFP_KERNEL_ACCOUNT)?,
+                counters: None,
                 link: Link::default(),
                 cork: Cork::default(),
                 lender: Lender::new()?,

@@ -44,6 +44,9 @@ use support::{
 /// So many arrivals make a poll worth while.
 const BURST: usize = 8;
 
+/// The index of the loopback device, in every namespace.
+const LOOPBACK: c_int = 1;
+
 /// Those who have packets to look at.
 enum Recipients {
     One(Arc<Qp>),
@@ -108,17 +111,28 @@ impl Endpoint {
     fn sort(&self, queue: &Queue) -> Option<Recipients> {
         let inlets = self.inlets.lock();
         let datagrams = queue.pop()?.ok()?;
-        let of_member = match self.domain.vrf {
-            0 => None,
-            _ => inlets.get(&datagrams.vrf_member()),
+        let (own, origin) = (datagrams.interface(), || inlets.get(&datagrams.origin()));
+        let inlet = match self.domain.vrf {
+            // Only a strict device sends to itself through the IP stack.
+            0 if own == LOOPBACK => inlets
+                .get(&own)
+                .or_else(|| origin().filter(|inlet| inlet.device.hca.is_strict())),
+            0 => inlets.get(&own),
+            _ => origin().or_else(|| inlets.get(&own)),
         };
-        let Some(inlet) = of_member.or_else(|| inlets.get(&datagrams.interface())) else {
+        let Some(inlet) = inlet else {
             datagrams.refuse();
             return None;
         };
-        let count = datagrams.count();
-        deliver(inlet, self.domain.namespace, datagrams)
-            .inspect_err(|&reason| inlet.device.hca.counters.add(reason, count))
+        let (qpn, count) = (destination(&datagrams), datagrams.count());
+        qpn.ok_or(Counter::DropMalformed)
+            .and_then(|qpn| deliver(inlet, self.domain.namespace, qpn, datagrams))
+            .inspect_err(|&reason| {
+                inlet
+                    .device
+                    .hca
+                    .count(qpn.map_or(0, Qpn::get), None, reason, count)
+            })
             .ok()
     }
 }
@@ -132,10 +146,10 @@ fn destination(datagrams: &Datagrams) -> Option<Qpn> {
 fn deliver(
     inlet: &Inlet,
     namespace: NamespaceId,
+    qpn: Qpn,
     datagrams: Datagrams,
 ) -> Result<Recipients, Counter> {
     let (device, vlan) = (&*inlet.device, inlet.vlan);
-    let qpn = destination(&datagrams).ok_or(Counter::DropMalformed)?;
     let envelope = Envelope::parse(datagrams.headers()).ok_or(Counter::DropMalformed)?;
     let is_single = datagrams.count() == 1;
     let packets = Packets {
@@ -165,7 +179,9 @@ fn deliver(
     let packets = Arc::new(packets, GFP_ATOMIC | __GFP_NOWARN).map_err(|_| Counter::DropBacklog)?;
     for qp in members.in_namespace(namespace) {
         if let Err(reason) = qp.inbox.push(Arrival::Multicast(packets.clone())) {
-            device.hca.counters.add(reason, packets.datagrams.count());
+            device
+                .hca
+                .count(qp.qpn().get(), None, reason, packets.datagrams.count());
         }
     }
     Ok(Recipients::Group(members))

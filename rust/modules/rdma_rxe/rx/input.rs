@@ -16,6 +16,7 @@ use super::{
 use crate::{
     counter::Counter,
     flush_icrc,
+    kind,
     memory::loan::Loan,
     qp::{
         host::Host,
@@ -55,6 +56,10 @@ use transport::{
     Run,
     State, //
 };
+
+/// The packets that a poll takes in, and how many of them an arrival counts for at least.
+const INTAKE: usize = 512;
+const LEAST_INTAKE: usize = 8;
 
 /// The bit of a P_Key that says full membership. The port has it, so the sender need not.
 const FULL_MEMBER: u16 = 0x8000;
@@ -146,16 +151,28 @@ fn read_run<'a>(
     Ok(run)
 }
 
-/// One arrival on its way into the engine.
-struct Intake<'a, 'b> {
-    qp: &'a Qp,
-    context: &'a mut Context,
-    output: &'a mut Output<'b>,
-    now: Instant,
+/// The way of arrivals into the engine.
+pub(crate) struct Intake<'a, 'b> {
+    pub(crate) qp: &'a Qp,
+    pub(crate) context: &'a mut Context,
+    pub(crate) output: &'a mut Output<'b>,
+    pub(crate) now: Instant,
 }
 
 impl Intake<'_, '_> {
+    #[inline]
     fn handle(&mut self, run: &Run<Payload<'_>>) {
+        verbs::trace::packet_in(&self.qp.hca.core, self.qp.qpn().get(), || {
+            kind::describe(run)
+        });
+        match self.qp.hca.faults.is_armed() {
+            true => self.handle_with_faults(run),
+            false => self.deliver(run),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn deliver(&mut self, run: &Run<Payload<'_>>) {
         if !run.header.op.is_response() {
             self.context.resources.cork.note_request();
         }
@@ -164,9 +181,8 @@ impl Intake<'_, '_> {
     }
 
     fn count(&self, addresses: Addresses, packets: usize, bytes: usize) {
-        let counters = &self.qp.hca.counters;
-        counters.add(Counter::ReceivedPackets, packets);
-        counters.add(
+        self.output.count(Counter::ReceivedPackets, packets);
+        self.output.count(
             Counter::ReceivedBytes,
             bytes + packets * addresses.headers_len(),
         );
@@ -187,17 +203,12 @@ impl Intake<'_, '_> {
         }
         self.count(addresses, run.count as usize, wire_len(run));
         if run.payload.as_ref().is_some_and(Loan::is_recalled) {
-            let counters = &self.qp.hca.counters;
-            counters.add(transport::Counter::DropStale, run.count as usize);
+            self.output
+                .count(transport::Counter::DropStale, run.count as usize);
             return Ok(());
         }
-        self.handle(
-            &run.with_payload(
-                run.payload
-                    .as_ref()
-                    .map_or(Payload::Plain(&[]), Payload::Lent),
-            ),
-        );
+        let lent = run.payload.as_ref().map(|loan| Payload::Lent(loan, 0));
+        self.handle(&run.with_payload(lent.unwrap_or(Payload::Plain(&[]))));
         Ok(())
     }
 
@@ -242,41 +253,43 @@ impl Intake<'_, '_> {
             last = Some(seed);
             match read_run((&mut reader, &mut segments), seed, segment.id, dest) {
                 Ok(run) => self.finish(&run, envelope, packets.vlan),
-                Err(reason) => self.qp.hca.counters.add(reason, 1),
+                Err(reason) => self.output.count(reason, 1),
             }
         }
         Ok(())
     }
-}
 
-impl Qp {
-    pub(crate) fn take_in(
-        &self,
-        context: &mut Context,
-        output: &mut Output<'_>,
-        now: Instant,
-        arrival: &Arrival,
-    ) {
-        // Such a QP has no peer yet, so it would take each packet for a stranger's.
-        if matches!(context.engine.state(), State::Reset | State::Init) {
-            return self
-                .hca
-                .counters
-                .add(transport::Counter::DropState, arrival.count());
+    /// Takes in what waits, up to a bound, and returns whether the inbox has more.
+    #[inline]
+    pub(crate) fn take_in_all(&mut self) -> bool {
+        let mut taken = 0;
+        while taken < INTAKE && self.take_in_delayed() {
+            taken += LEAST_INTAKE;
         }
-        let mut intake = Intake {
-            qp: self,
-            context,
-            output,
-            now,
-        };
+        while taken < INTAKE {
+            let Some(arrival) = &self.qp.inbox.pop() else {
+                return false;
+            };
+            self.take_in(arrival);
+            taken += arrival.count().max(LEAST_INTAKE);
+        }
+        !self.qp.inbox.is_empty()
+    }
+
+    fn take_in(&mut self, arrival: &Arrival) {
+        // Such a QP has no peer yet, so it would take each packet for a stranger's.
+        if matches!(self.context.engine.state(), State::Reset | State::Init) {
+            return self
+                .output
+                .count(transport::Counter::DropState, arrival.count());
+        }
         let result = match arrival {
-            Arrival::Packets(packets) => intake.packets(packets, self.qpn()),
-            Arrival::Multicast(packets) => intake.packets(packets, Qpn::MULTICAST),
-            Arrival::Direct(addresses, run) => intake.direct(*addresses, run),
+            Arrival::Packets(packets) => self.packets(packets, self.qp.qpn()),
+            Arrival::Multicast(packets) => self.packets(packets, Qpn::MULTICAST),
+            Arrival::Direct(addresses, run) => self.direct(*addresses, run),
         };
         if let Err(reason) = result {
-            self.hca.counters.add(reason, arrival.count());
+            self.output.count(reason, arrival.count());
         }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Copies of runs that came out of order, or that wait for a page.
+//! Copies of runs that came out of order, that wait for a page, or that root has delayed.
 
 use super::payload::{
     CopiedPayload,
@@ -15,6 +15,7 @@ use kernel::{
 };
 use support::span::SpanMut;
 use transport::{
+    Instant,
     OooQueue,
     Run, //
 };
@@ -51,9 +52,17 @@ fn copy(hca: &Hca, run: &Run<Payload<'_>>, cost: usize) -> Option<CopiedPayload>
     Some(this)
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Queue {
+    Engine(OooQueue),
+    /// By the time at which they are due, in nanoseconds.
+    Delayed,
+}
+
 pub(crate) struct OutOfOrderQueue {
     requests: RBTree<u64, Run<CopiedPayload>>,
     responses: RBTree<u64, Run<CopiedPayload>>,
+    delayed: RBTree<u64, Run<CopiedPayload>>,
     cost: usize,
 }
 
@@ -62,15 +71,17 @@ impl OutOfOrderQueue {
         Self {
             requests: RBTree::new(),
             responses: RBTree::new(),
+            delayed: RBTree::new(),
             cost: 0,
         }
     }
 
     #[inline]
-    fn queue(&mut self, queue: OooQueue) -> &mut RBTree<u64, Run<CopiedPayload>> {
+    fn queue(&mut self, queue: Queue) -> &mut RBTree<u64, Run<CopiedPayload>> {
         match queue {
-            OooQueue::Requests => &mut self.requests,
-            OooQueue::Responses => &mut self.responses,
+            Queue::Engine(OooQueue::Requests) => &mut self.requests,
+            Queue::Engine(OooQueue::Responses) => &mut self.responses,
+            Queue::Delayed => &mut self.delayed,
         }
     }
 
@@ -78,7 +89,7 @@ impl OutOfOrderQueue {
     pub(crate) fn keep(
         &mut self,
         hca: &Hca,
-        queue: OooQueue,
+        queue: Queue,
         order: u64,
         run: &Run<Payload<'_>>,
     ) -> Option<()> {
@@ -97,15 +108,27 @@ impl OutOfOrderQueue {
         Some(())
     }
 
+    /// Keeps a copy of `run` until `due`, unless a bound is reached.
+    pub(crate) fn delay(&mut self, hca: &Hca, due: Instant, run: &Run<Payload<'_>>) -> Option<()> {
+        let order = (due.as_nanos()..).find(|order| self.delayed.get(order).is_none())?;
+        self.keep(hca, Queue::Delayed, order, run)
+    }
+
+    /// Returns when the first of the delayed runs is due.
     #[inline]
-    pub(crate) fn first(&mut self, queue: OooQueue) -> Option<u64> {
+    pub(crate) fn next_due(&mut self) -> Option<Instant> {
+        self.first(Queue::Delayed).map(Instant::from_nanos)
+    }
+
+    #[inline]
+    pub(crate) fn first(&mut self, queue: Queue) -> Option<u64> {
         if self.cost == 0 {
             return None;
         }
         self.queue(queue).keys().next().copied()
     }
 
-    pub(crate) fn take<'a>(&mut self, queue: OooQueue) -> Option<Run<Payload<'a>>> {
+    pub(crate) fn take<'a>(&mut self, queue: Queue) -> Option<Run<Payload<'a>>> {
         let order = self.first(queue)?;
         let Run {
             header,

@@ -46,7 +46,8 @@ pub(crate) struct Strided<'a> {
 pub(crate) enum Payload<'a> {
     Packets(Strided<'a>, Option<&'a Origin>),
     Copied(CopiedPayload),
-    Lent(&'a Loan),
+    /// From this offset on.
+    Lent(&'a Loan, u32),
     Plain(&'a [u8]),
 }
 
@@ -55,7 +56,26 @@ impl Payload<'_> {
         match self {
             Self::Packets(_, origin) => *origin,
             Self::Copied(copy) => copy.origin.as_ref(),
-            Self::Lent(_) | Self::Plain(_) => None,
+            Self::Lent(..) | Self::Plain(_) => None,
+        }
+    }
+
+    /// Returns what follows the first `count` packets, which have `len` bytes each.
+    pub(crate) fn after(&self, count: u32, len: u32) -> Payload<'_> {
+        let rest = |bytes| {
+            Payload::Plain(<[u8]>::get(bytes, (count * len) as usize..).unwrap_or_default())
+        };
+        match self {
+            Self::Packets(shares, origin) => {
+                let mut shares = *shares;
+                shares
+                    .reader
+                    .skip(count as usize * (shares.len + shares.gap));
+                Payload::Packets(shares, *origin)
+            }
+            Self::Lent(loan, start) => Payload::Lent(loan, start + count * len),
+            Self::Copied(copy) => rest(&copy.bytes),
+            Self::Plain(bytes) => rest(bytes),
         }
     }
 
@@ -78,7 +98,7 @@ impl Payload<'_> {
             }
             Self::Copied(copy) => Cursor::Plain(copy.bytes.get(offset..).unwrap_or_default()),
             Self::Plain(bytes) => Cursor::Plain(bytes.get(offset..).unwrap_or_default()),
-            Self::Lent(loan) => Cursor::Lent(loan, offset as u64),
+            Self::Lent(loan, start) => Cursor::Lent(loan, u64::from(*start) + offset as u64),
         }
     }
 }

@@ -7,7 +7,6 @@ use super::{
     output::wire_len, //
 };
 use crate::{
-    counter::Counter,
     flush_icrc::FlushIcrc,
     hca::{
         Hca,
@@ -84,6 +83,8 @@ pub(crate) struct Flow {
     pub(crate) flush_icrc: FlushIcrc,
     /// The latest batch could take more than one packet.
     batches: bool,
+    /// Each packet goes by itself, and through the IP stack.
+    is_alone: bool,
     /// Packets with up to this much payload are known to fit the route.
     sure_payload: u16,
     /// That of the QP, which passes from one destination to the next.
@@ -98,7 +99,8 @@ impl Flow {
         let route = address.route;
         let addresses = Addresses::new(address.sgid.to_ip(), route.dgid.to_ip())?;
         let port = address.source_port(qpn.get(), dest.get());
-        let local = Self::local_destination(hca, &address);
+        let is_alone = hca.is_strict();
+        let local = Self::local_destination(hca, &address).filter(|_| !is_alone);
         Some(Self {
             address,
             dest,
@@ -118,6 +120,7 @@ impl Flow {
             seeds: Seeds::default(),
             flush_icrc: FlushIcrc::default(),
             batches: local.is_some(),
+            is_alone,
             // A datagram that is too long vanishes without an error, as the specification has it.
             sure_payload: match local.is_some() || service == Service::Ud {
                 true => u16::MAX,
@@ -182,7 +185,6 @@ impl Flow {
         self.sure_payload = room.try_into().unwrap_or(u16::MAX);
         let len = wire_len(run) / run.count.max(1) as usize + self.envelope.addresses.headers_len();
         if len > mtu {
-            hca.counters.add(Counter::SendOverMtu, run.count as usize);
             support::ratelimited!(pr_warn!(
                 "a packet of {len} bytes is too long: the route to {:?} has MTU {mtu}\n",
                 self.address.route.dgid.to_ip()
@@ -202,9 +204,11 @@ impl Flow {
     #[inline]
     pub(crate) fn batch_limit(&mut self, len: usize) -> usize {
         let len = len + self.envelope.addresses.headers_len();
-        let limit = self
-            .route()
-            .map_or(usize::MAX, |route| route.batch_limit(len));
+        let limit = match self.route() {
+            _ if self.is_alone => 1,
+            Some(route) => route.batch_limit(len),
+            None => usize::MAX,
+        };
         self.batches = limit > 1;
         limit
     }

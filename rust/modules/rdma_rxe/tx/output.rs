@@ -11,7 +11,11 @@ use super::{
     local_queue::Obstacle, //
 };
 use crate::{
-    counter::Counter,
+    counter::{
+        Counter,
+        Counters,
+        Index, //
+    },
     hca::Hca,
     memory::loan::{
         Lender,
@@ -19,7 +23,7 @@ use crate::{
     },
     qp::state::{
         Qp,
-        QueuePairs, //
+        Resources, //
     },
     rx::inbox::{
         Arrival,
@@ -63,7 +67,9 @@ pub(crate) struct Outcome {
 
 pub(crate) struct Output<'a> {
     pub(crate) hca: &'a Hca,
-    qps: &'a QueuePairs,
+    qp: &'a Qp,
+    /// The set that the QP is bound to.
+    counters: Option<Arc<Counters>>,
     pub(crate) batch: Batch<'a>,
     /// The batch holds an ACK that waited for the next packet.
     pub(crate) has_piggyback: bool,
@@ -74,15 +80,27 @@ pub(crate) struct Output<'a> {
 
 impl<'a> Output<'a> {
     #[inline]
-    pub(crate) fn new(qp: &'a Qp) -> Self {
+    pub(crate) fn new(qp: &'a Qp, resources: &Resources) -> Self {
         Self {
             hca: &qp.hca,
-            qps: &qp.siblings,
+            qp,
+            counters: resources.counters.clone(),
             batch: Batch::new(qp.hca.workers.pages.local()),
             has_piggyback: false,
             peer: None,
             outcome: Outcome::default(),
         }
+    }
+
+    /// Adds to one of the QP's counters.
+    #[inline]
+    pub(crate) fn count(&self, counter: impl Into<Index>, amount: usize) {
+        self.hca.count(
+            self.qp.qpn().get(),
+            self.counters.as_deref(),
+            counter,
+            amount,
+        );
     }
 
     #[inline]
@@ -96,7 +114,7 @@ impl<'a> Output<'a> {
             Qp::run_later(&earlier);
         }
         if self.peer.is_none() {
-            self.peer = self.qps.numbers.get(dest.get());
+            self.peer = self.qp.siblings.numbers.get(dest.get());
         }
         self.peer.as_ref()
     }
@@ -138,14 +156,14 @@ impl<'a> Output<'a> {
             .ok_or(Counter::DropNoQp)
             .and_then(|peer| peer.inbox.push(arrival));
         if let Err(reason) = result {
-            self.hca.counters.add(reason, count);
+            self.hca.count(dest.get(), None, reason, count);
         }
     }
 
     #[inline]
     fn count_sent(&self, flow: &Flow, packets: usize, bytes: usize) {
-        self.hca.counters.add(Counter::SentPackets, packets);
-        self.hca.counters.add(
+        self.count(Counter::SentPackets, packets);
+        self.count(
             Counter::SentBytes,
             bytes + packets * flow.envelope.addresses.headers_len(),
         );
@@ -231,16 +249,16 @@ impl<'a> Output<'a> {
             Ok(()) => {
                 self.count_sent(flow, count, bytes);
                 if is_offloaded {
-                    self.hca.counters.add(Counter::OffloadedPackets, count);
+                    self.count(Counter::OffloadedPackets, count);
                 }
             }
             Err(EMSGSIZE) => {
                 flow.doubt_mtu();
-                self.hca.counters.add(Counter::SendOverMtu, count);
+                self.count(Counter::SendOverMtu, count);
             }
             Err(error) => {
                 self.outcome.queue_dropped |= error == ENOBUFS;
-                self.hca.counters.add(Counter::SendErrors, count);
+                self.count(Counter::SendErrors, count);
             }
         }
     }

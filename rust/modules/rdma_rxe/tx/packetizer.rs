@@ -106,10 +106,7 @@ impl<'a, 'b> Packetizer<'a, 'b> {
         let is_open =
             output.batch.accepts(len, self.form) || output.start_batch(self.flow, self.form, len);
         if !is_open || output.batch.reserve(len).is_err() {
-            output
-                .hca
-                .counters
-                .add(Counter::SendErrors, self.packets_left as usize);
+            output.count(Counter::SendErrors, self.packets_left as usize);
             self.packets_left = 0;
             return false;
         }
@@ -149,7 +146,7 @@ impl<'a, 'b> Packetizer<'a, 'b> {
             }
             *icrc = (!state).to_le_bytes();
             if batch.commit(len).is_err() {
-                self.output.hca.counters.add(Counter::SendErrors, 1);
+                self.output.count(Counter::SendErrors, 1);
             }
         }
     }

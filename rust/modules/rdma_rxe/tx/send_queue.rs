@@ -2,6 +2,7 @@
 
 //! The send queue, and the copies of the requests that are under way.
 
+use super::lag::Lag;
 use crate::{
     ah::{
         self,
@@ -25,6 +26,8 @@ use roce::{
 };
 use support::cgroup::MemoryCgroup;
 use transport::{
+    Cause,
+    Instant,
     SendOp,
     SendSlot,
     SendWr,
@@ -52,6 +55,8 @@ use verbs::{
 const FIRST_CAPACITY: usize = 2;
 const MOST: usize = 512;
 
+const MALFORMED: SendOp = SendOp::Invalid(Status::LocalQpOperation, Cause::MalformedRequest);
+
 /// A request as it was when it was taken from the ring.
 struct Request {
     slot: SendSlot,
@@ -60,7 +65,8 @@ struct Request {
     handle: Option<Arc<AddressHandle>>,
 }
 
-/// A request keeps its place in the ring until it completes.
+/// A request keeps its place in the ring until it completes. On a strict device, as on hardware,
+/// it does so until a completion tells the consumer.
 pub(crate) struct SendQueue {
     ring: Consumer,
     geometry: Geometry,
@@ -73,6 +79,10 @@ pub(crate) struct SendQueue {
     first: u32,
     /// How many of them the engine has.
     started: u32,
+    /// The requests before them that have completed and still have their places.
+    unreported: u32,
+    /// Only a strict device has it.
+    lag: Option<KBox<Lag>>,
 }
 
 impl SendQueue {
@@ -81,6 +91,7 @@ impl SendQueue {
         geometry: Geometry,
         service: Service,
         pd: Pd,
+        lag: Option<Lag>,
     ) -> Result<Self> {
         Ok(Self {
             ring: Consumer::new(ring),
@@ -92,6 +103,10 @@ impl SendQueue {
             copies: Deque::with_capacity(FIRST_CAPACITY, GFP_KERNEL_ACCOUNT)?,
             first: 0,
             started: 0,
+            unreported: 0,
+            lag: lag
+                .map(|lag| KBox::new(lag, GFP_KERNEL_ACCOUNT))
+                .transpose()?,
         })
     }
 
@@ -105,6 +120,14 @@ impl SendQueue {
     #[inline]
     pub(crate) fn unstarted(&self) -> u32 {
         self.ring.waiting().saturating_sub(self.started)
+    }
+
+    /// Lets time pass for the requests that lag. Returns when to call again.
+    #[inline]
+    pub(crate) fn advance(&mut self, now: Instant) -> Option<Instant> {
+        let lag = self.lag.as_mut()?;
+        let waiting = self.ring.waiting().saturating_sub(self.unreported);
+        lag.advance(now, self.first.wrapping_add(waiting))
     }
 
     /// Gives the engine the next request, if there is one and room for it.
@@ -126,10 +149,15 @@ impl SendQueue {
     #[inline]
     fn copy_next(&mut self, hca: &Hca) -> bool {
         let position = self.copies.len() as u32;
-        if self.ring.waiting() <= position || !self.copies.make_room(MOST, &self.cgroup) {
+        let place = position + self.unreported;
+        let lags = |lag: &KBox<Lag>| lag.allowed(self.first) <= position;
+        if self.ring.waiting() <= place
+            || self.lag.as_ref().is_some_and(lags)
+            || !self.copies.make_room(MOST, &self.cgroup)
+        {
             return false;
         }
-        let entry = SendEntry::read(self.ring.entry(position), self.geometry, self.datagram);
+        let entry = SendEntry::read(self.ring.entry(place), self.geometry, self.datagram);
         let handle = match entry.operation {
             Operation::Datagram {
                 to: Destination::Handle(number),
@@ -185,22 +213,45 @@ impl SendQueue {
     pub(crate) fn request(&self, index: u32) -> Option<(&SendEntry, Data<'_>)> {
         let position = index.wrapping_sub(self.first);
         let entry = &self.copies.get(position as usize)?.entry;
-        Some((entry, entry.data(self.ring.entry(position))))
+        Some((
+            entry,
+            entry.data(self.ring.entry(position + self.unreported)),
+        ))
     }
 
-    /// Removes the oldest request, and frees its place in the ring.
+    /// Makes the request `index`, which has just been started, fail with `status`.
+    pub(crate) fn spoil(&mut self, index: u32, status: Status) {
+        if let Some(slot) = self.slot(index) {
+            *slot = SendSlot::new(SendWr {
+                op: SendOp::Invalid(status, Cause::Injected),
+                len: 0,
+                fence: false,
+                solicited: false,
+            });
+        }
+    }
+
+    /// Removes the oldest request, and returns it and whether it gets a completion. It does if it
+    /// is signalled, or `is_reported` anyway.
     #[inline]
-    pub(crate) fn retire(&mut self) -> Option<SendEntry> {
-        let request = self.copies.pop()?;
+    pub(crate) fn retire(&mut self, is_reported: bool) -> Option<(SendEntry, bool)> {
+        let entry = self.copies.pop()?.entry;
+        let is_reported = is_reported || entry.flags.signaled();
         (self.first, self.started) = (self.first.wrapping_add(1), self.started.saturating_sub(1));
-        self.ring.release(1);
-        Some(request.entry)
+        self.unreported += 1;
+        if is_reported || self.lag.is_none() {
+            self.ring.release(core::mem::take(&mut self.unreported));
+        }
+        Some((entry, is_reported))
     }
 
     pub(crate) fn clear(&mut self) {
         self.copies.clear();
-        (self.first, self.started) = (0, 0);
+        (self.first, self.started, self.unreported) = (0, 0, 0);
         self.ring.release(self.ring.waiting());
+        if let Some(lag) = &mut self.lag {
+            lag.clear();
+        }
     }
 }
 
@@ -208,8 +259,10 @@ impl SendQueue {
 fn for_engine(entry: &SendEntry) -> SendWr {
     let op = match entry.len {
         Ok(_) => operation(&entry.operation),
-        Err(verbs::Status::LocalLength) => SendOp::Invalid(Status::LocalLength),
-        Err(_) => SendOp::Invalid(Status::LocalQpOperation),
+        Err(verbs::Status::LocalLength) => {
+            SendOp::Invalid(Status::LocalLength, Cause::RequestTooLong)
+        }
+        Err(_) => MALFORMED,
     };
     SendWr {
         op,
@@ -261,6 +314,6 @@ fn operation(operation: &Operation) -> SendOp {
         ),
         Operation::Invalidate(_) => SendOp::Local { revokes: true },
         Operation::Bind(_) | Operation::Register(_) => SendOp::Local { revokes: false },
-        Operation::Unknown => SendOp::Invalid(Status::LocalQpOperation),
+        Operation::Unknown => MALFORMED,
     }
 }

@@ -94,7 +94,7 @@ impl SendSlot {
                 target: remote.region(wr.len),
                 scope,
             },
-            SendOp::Local { .. } | SendOp::Invalid(_) => return None,
+            SendOp::Local { .. } | SendOp::Invalid(..) => return None,
         })
     }
 }

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     context::Context,
     sequence::{
+        self,
         span,
         Seq, //
     },
@@ -429,7 +430,7 @@ impl Requester {
             from..to,
             TxFlags::with_ack_request(to >= end || to == slot.end),
         )?;
-        cx.host.count(Counter::Resent, packets);
+        cx.host.note_resent(sequence::psn(from), packets);
         Ok(to)
     }
 

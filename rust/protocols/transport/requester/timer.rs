@@ -123,7 +123,7 @@ impl Timer {
         } else if rtt.upper_bound().is_zero() {
             first
         } else {
-            let latest = total_timeout(nominal, attributes) * 3 / 4;
+            let latest = total_timeout(attributes) * 3 / 4;
             first.max(latest.min(rtt.upper_bound() * 5 / 4))
         };
         self.probe_since + wait
@@ -141,8 +141,8 @@ fn timeout(rtt: &Rtt, nominal: Duration, config: &Config) -> Duration {
 }
 
 /// Returns the silence after which the program wants a connection to fail.
-fn total_timeout(nominal: Duration, attributes: &Attributes) -> Duration {
-    nominal * TIMEOUT_FACTOR * (u64::from(attributes.retry_count) + 1)
+fn total_timeout(attributes: &Attributes) -> Duration {
+    attributes.all_tries().unwrap_or_default() * TIMEOUT_FACTOR
 }
 
 /// Returns how many timeouts in a row are survived. If each takes longer than the program asks,
@@ -154,7 +154,7 @@ fn retry_limit(rtt: &Rtt, settings: &Settings) -> u8 {
         .filter(|_| rtt.probe_timeout().is_some() || rtt.upper_bound() > Duration::ZERO)
         .map_or(u64::MAX, |nominal| {
             let each = timeout(rtt, nominal, &settings.config);
-            total_timeout(nominal, attributes)
+            total_timeout(attributes)
                 .as_nanos()
                 .div_ceil(each.as_nanos().max(1))
         });

@@ -13,11 +13,11 @@ use super::{
 use crate::{
     context::Context,
     sequence::{
+        self,
         span,
         Seq, //
     },
     Cause,
-    Counter,
     Fault,
     Host,
     Run,
@@ -126,7 +126,7 @@ impl Requester {
             } else {
                 span(from, end.min(self.sent))
             };
-            cx.host.count(Counter::Resent, packets);
+            cx.host.note_resent(sequence::psn(from), packets);
         } else if let Some(seq) = timed {
             let is_known = self.recovery.departed() <= self.unacked && !self.recovery.is_active();
             let flight = span(self.unacked, seq) * u32::from(is_known);

@@ -15,6 +15,7 @@ use crate::{
     Mtu,
     Received,
     ReceivedKind,
+    Refusal,
     Run,
     Status,
     MAX_MESSAGE_LEN, //
@@ -50,7 +51,9 @@ pub(super) enum Reject {
     /// The key that it names cannot be invalidated.
     BadInvalidation,
     /// The receive request is at fault.
-    BadReceive(Status),
+    BadReceive(Status, Cause),
+    /// The host wants it refused.
+    Forced(Refusal),
 }
 
 const BAD_LENGTH: Reject = Reject::Invalid(Counter::DropLength, Cause::BadLength);
@@ -63,11 +66,11 @@ impl Reject {
     pub(super) fn explain(self, host: &mut impl Host, op: Op) {
         let cause = match self {
             Self::Later | Self::NoReceive => return,
-            Self::Invalid(_, cause) => cause,
+            Self::Invalid(_, cause) | Self::BadReceive(_, cause) => cause,
             Self::TooLong => Cause::ReceiveTooSmall,
-            Self::Denied | Self::BadReceive(Status::LocalProtection) => Cause::MemoryUnavailable,
+            Self::Denied => Cause::MemoryUnavailable,
             Self::BadInvalidation => Cause::BadInvalidation,
-            Self::BadReceive(_) => Cause::MalformedReceive,
+            Self::Forced(_) => Cause::Injected,
         };
         host.note_failure(Culprit::Request(op), cause);
     }
@@ -85,7 +88,9 @@ impl Reject {
     #[inline]
     pub(super) fn local(fault: Fault) -> Self {
         match fault {
-            Fault::Denied | Fault::Oversized => Self::BadReceive(Status::LocalProtection),
+            Fault::Denied | Fault::Oversized => {
+                Self::BadReceive(Status::LocalProtection, Cause::MemoryUnavailable)
+            }
             Fault::Later => Self::Later,
         }
     }
@@ -247,7 +252,11 @@ impl Responder {
         ensure(!cx.host.replies().is_empty(), unanswerable)?;
         ensure(self.message == Message::None, BAD_ORDER)?;
         ensure(run.len == 0, BAD_LENGTH)?;
-        ensure(self.replies.has_room(cx), Reject::Later)?;
+        let no_room = match cx.settings.config.strict {
+            true => Reject::Invalid(Counter::DropNotHeld, Cause::TooManyReads),
+            false => Reject::Later,
+        };
+        ensure(self.replies.has_room(cx), no_room)?;
 
         let kind = carry_out(cx, &run.header.op)?;
         // The MSN may count a READ before its response has left (IBA C9-148).
@@ -269,7 +278,7 @@ impl Responder {
         }
         let taken = cx.host.start_receive().ok_or(Reject::NoReceive)?;
         self.receive = Some(taken.unwrap_or(0));
-        taken.map_err(Reject::BadReceive)
+        taken.map_err(|(status, cause)| Reject::BadReceive(status, cause))
     }
 
     /// Completes the current receive request with the message that `run` ends.

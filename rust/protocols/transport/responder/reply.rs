@@ -183,7 +183,7 @@ fn transmit_due<H: Host>(
     match cx.host.transmit(&run) {
         Ok(()) => {
             if reply.is_replaying() {
-                cx.host.count(Counter::Resent, run.count);
+                cx.host.note_resent(run.header.psn, run.count);
             }
             reply.note_sent(run.count);
             Ok(run.count)

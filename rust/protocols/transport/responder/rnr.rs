@@ -50,10 +50,9 @@ impl Stall {
 
 /// Returns half of the silence that ends a connection, if the peer's attributes are like these.
 fn rnr_nak_delay(attributes: &Attributes) -> Duration {
-    let tries = u64::from(attributes.retry_count) + 1;
     attributes
-        .ack_timeout_duration()
-        .map_or(DEFAULT_RNR_NAK_DELAY, |timeout| timeout * tries / 2)
+        .all_tries()
+        .map_or(DEFAULT_RNR_NAK_DELAY, |all| all / 2)
 }
 
 impl Responder {

@@ -68,7 +68,7 @@ impl Responder {
         let counter = match self.execute_unreliable(cx, run) {
             Ok(()) => return true,
             Err(Reject::Later) => return false,
-            Err(reject @ Reject::BadReceive(status)) => {
+            Err(reject @ Reject::BadReceive(status, _)) => {
                 reject.explain(cx.host, run.header.op);
                 self.fail_receive(cx, status);
                 self.failure = Some(Failure {
@@ -88,7 +88,9 @@ impl Responder {
                 }
                 Counter::DropLength
             }
-            Err(Reject::Denied | Reject::BadInvalidation) => Counter::DropAccess,
+            Err(Reject::Denied | Reject::BadInvalidation | Reject::Forced(_)) => {
+                Counter::DropAccess
+            }
         };
         // The receive request, if one was taken, serves the next message.
         self.message = Message::None;

@@ -3,12 +3,14 @@
 #include "verbs.h"
 
 enum {
-	NO_SUCH_KEY = 1, STALE_KEY, INVALIDATED_KEY, OTHER_PD,
-	MISSING_RIGHT = 6, OUT_OF_RANGE, WINDOW_AS_LOCAL_KEY,
-	RECEIVE_TOO_SMALL = 40, QP_LACKS_RIGHT = 42, NO_RESPONDER_RESOURCES,
+	NO_SUCH_KEY = 1, STALE_KEY, INVALIDATED_KEY, OTHER_PD, OTHER_QP, MISSING_RIGHT, OUT_OF_RANGE,
+	WINDOW_AS_LOCAL_KEY, MEMORY_UNAVAILABLE,
+	MALFORMED_REQUEST = 20, REQUEST_TOO_LONG, WRONG_QP_TYPE,
+	NO_ADDRESS_HANDLE = 24, BAD_BIND = 26, BAD_INVALIDATION = 28,
+	RECEIVE_TOO_SMALL = 40, QP_LACKS_RIGHT = 42, NO_RESPONDER_RESOURCES, BAD_LENGTH,
 	PEER_INVALID_REQUEST = 60, PEER_ACCESS, PEER_OPERATION,
-	NEVER_ANSWERED = 64,
-	MOVED_TO_ERROR = 80,
+	NEVER_ANSWERED = 64, NO_PROGRESS, PEER_NOT_READY,
+	MOVED_TO_ERROR = 80, CQ_OVERFLOW,
 };
 
 /* The next completion has this cause, and so has a request that is flushed after it. */
@@ -140,4 +142,87 @@ CASE(silent_peer)
 	post_send(a, 1, 1);
 	BLAMES(a, NEVER_ANSWERED);
 	CHECK(counter(&host_b, "drop_qp_state") > dropped);
+}
+
+CASE(peer_that_stops)
+{
+	PAIR(.impatient = true, .timeout = 17);
+
+	post_send(a, 1, 1);
+	BLAMES(a, PEER_NOT_READY);
+	join(a, b);
+	transfer(a, 1);
+	OK(set_state(b, IBV_QPS_RESET));
+	post_send(a, 1, 1);
+	BLAMES(a, NO_PROGRESS);
+}
+
+CASE(malformed_requests)
+{
+	PAIR();
+	PAIR_AS(c, d, .type = IBV_QPT_UC);
+	PAIR_AS(e, f, .type = IBV_QPT_UD);
+	struct ibv_ah_attr address = address_of(&host_a, host_b.gid);
+	struct ibv_send_wr wr = request(a, IBV_WR_LOCAL_INV, NULL);
+
+	expect_local(a, IBV_WR_TSO, piece(a, 0, 8), MALFORMED_REQUEST);
+	expect_local(a, IBV_WR_RDMA_WRITE, piece(a, 0, (1u << 31) + 1), REQUEST_TOO_LONG);
+	expect_local(c, IBV_WR_RDMA_READ, piece(c, 0, 8), WRONG_QP_TYPE);
+	wr.invalidate_rkey = a->mr->rkey;
+	OK(post(a, wr));
+	BLAMES(a, BAD_INVALIDATION);
+	e->ah = MADE(ibv_create_ah(MADE(ibv_alloc_pd(host_a.context)), &address));
+	expect_local(e, IBV_WR_SEND, piece(e, 0, 8), NO_ADDRESS_HANDLE);
+}
+
+CASE(window)
+{
+	PAIR();
+	PAIR_AS(c, d);
+	struct ibv_send_wr wr = request(d, IBV_WR_BIND_MW, NULL);
+
+	wr.bind_mw.mw = MADE(ibv_alloc_mw(host_b.pd, IBV_MW_TYPE_2));
+	wr.bind_mw.rkey = ibv_inc_rkey(wr.bind_mw.mw->rkey);
+	wr.bind_mw.bind_info = (struct ibv_mw_bind_info){ b->mr, (uintptr_t)b->data, 8, REMOTE };
+	OK(post(d, wr));
+	EXPECT(d, SUCCESS);
+	expect_remote(a, IBV_WR_RDMA_WRITE, b->data, wr.bind_mw.rkey, PEER_ACCESS, OTHER_QP);
+	OK(post(d, wr));
+	BLAMES(d, BAD_BIND);
+}
+
+CASE(unmapped_memory)
+{
+	PAIR();
+	void *page = map_pages(PAGE);
+	struct ibv_mr *mr = MADE(ibv_reg_mr(host_a.pd, page, PAGE, ALL | IBV_ACCESS_ON_DEMAND));
+
+	OK(munmap(page, PAGE));
+	expect_local(a, IBV_WR_RDMA_WRITE, piece_of(mr, page, 8), MEMORY_UNAVAILABLE);
+}
+
+CASE(path_mtus_differ)
+{
+	struct end *a = new_end(&host_a, (struct options){});
+	struct end *b = new_end(&host_b, (struct options){ .mtu = IBV_MTU_512 });
+
+	join(a, b);
+	post_receive(b, 1, piece(b, 0, SIZE));
+	post_send(a, 1, 1000);
+	BLAMES(a, PEER_INVALID_REQUEST);
+	BLAMES(b, BAD_LENGTH);
+}
+
+CASE(full_completion_queue)
+{
+	PAIR(.cq_depth = 1);
+
+	for (int i = 0; i <= a->cq->cqe; i++)
+		post_remote(a, IBV_WR_RDMA_WRITE, piece(a, 0, 8), b->data, b->mr->rkey);
+	EXPECT_EVENT(a, CQ_ERR);
+	EXPECT_EVENT(a, QP_FATAL);
+	for (int i = 0; i < a->cq->cqe; i++)
+		EXPECT(a, SUCCESS);
+	post_send(a, 1, 1);
+	BLAMES(a, CQ_OVERFLOW);
 }

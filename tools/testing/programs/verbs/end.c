@@ -182,7 +182,7 @@ int step(struct end *end, enum ibv_qp_state state)
 		.min_rnr_timer = end->options.rnr_timer ?: 20,
 		.timeout = end->options.timeout,
 		.retry_cnt = end->options.impatient ? 0 : 6,
-		.rnr_retry = 7,
+		.rnr_retry = end->options.impatient ? 0 : 7,
 	};
 
 	return ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | required_mask(end->options.type, state));

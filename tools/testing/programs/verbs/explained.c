@@ -23,3 +23,10 @@ CASE(mistakes)
 	while (getchar() != EOF)
 		;
 }
+
+CASE(one_message)
+{
+	PAIR();
+
+	transfer(a, 3000);
+}

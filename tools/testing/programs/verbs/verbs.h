@@ -64,7 +64,7 @@ struct host {
 struct options {
 	enum ibv_qp_type type;
 	int depth, cq_depth, sges, inline_len, timeout, rnr_timer;
-	/* No retries; no room for the peer's READs; how far ahead of the peer it expects PSNs. */
+	/* No retries of either kind; no room for the peer's READs; how far ahead of the peer it expects PSNs. */
 	bool impatient, unanswering;
 	uint32_t psn, psn_error;
 	enum ibv_mtu mtu;
@@ -117,11 +117,12 @@ void join(struct end *a, struct end *b);
 int set_state(struct end *end, enum ibv_qp_state state);
 struct ibv_qp_attr query(struct end *end);
 
-/* Declares two connected ends, a and b. */
-#define PAIR(...)                                                         \
+/* Declares two connected ends. */
+#define PAIR_AS(a, b, ...)                                                \
 	struct end *a = new_end(&host_a, (struct options){ __VA_ARGS__ }); \
 	struct end *b = new_end(&host_b, (struct options){ __VA_ARGS__ }); \
 	join(a, b)
+#define PAIR(...) PAIR_AS(a, b, __VA_ARGS__)
 
 /* work.c */
 struct ibv_sge piece(const struct end *end, size_t offset, uint32_t len);
@@ -135,6 +136,7 @@ void post_remote(struct end *end, enum ibv_wr_opcode opcode, struct ibv_sge loca
 void post_receive_list(struct end *end, uint64_t id, struct ibv_sge *list, int count);
 void post_receive(struct end *end, uint64_t id, struct ibv_sge sge);
 struct ibv_wc next_completion(struct end *end, int line);
+long now_ms(void);
 bool is_readable(int fd, int milliseconds);
 bool stays_quiet(struct end *end);
 int next_event(struct host *host);
@@ -142,6 +144,12 @@ bool has_no_event(struct host *host);
 void transfer(struct end *from, uint32_t len);
 long long read_port_file(const struct host *host, const char *folder, const char *name);
 long long counter(const struct host *host, const char *name);
+
+/* configfs.c */
+__attribute__((format(printf, 3, 4)))
+void add_fault(const struct host *host, const char *name, const char *format, ...);
+int remove_fault(const struct host *host, const char *name);
+void raise_event(const struct host *host, const char *name, const struct ibv_qp *qp);
 
 /* network.c */
 void add_veths(void);

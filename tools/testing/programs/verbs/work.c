@@ -2,6 +2,7 @@
 /* Posting requests, and waiting for what comes of them. */
 #include <poll.h>
 #include <sys/times.h>
+#include <time.h>
 
 #include "verbs.h"
 
@@ -96,6 +97,14 @@ void post_receive(struct end *end, uint64_t id, struct ibv_sge sge)
 	post_receive_list(end, id, &sge, 1);
 }
 
+long now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 bool is_readable(int fd, int milliseconds)
 {
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, milliseconds) == 1;
@@ -107,8 +116,11 @@ struct ibv_wc next_completion(struct end *end, int line)
 	struct ibv_wc wc;
 
 	for (int waited = 0; waited < PATIENCE; waited++) {
-		if (ibv_poll_cq(end->cq, 1, &wc) == 1)
+		if (ibv_poll_cq(end->cq, 1, &wc) == 1) {
+			/* Whatever a case provokes, the device has to name a cause. */
+			EQUAL(wc.vendor_err != 0, wc.status != IBV_WC_SUCCESS);
 			return wc;
+		}
 		usleep(1000);
 	}
 	fail("line %d: no completion", line);

@@ -263,7 +263,10 @@ fn a_local_error_waits_for_earlier_requests() {
         (read(0, 8), LocalProtection),
         (datagram(7, 8), LocalQpOperation),
         (request(SendOp::Local { revokes: false }, 0), WindowBind),
-        (request(SendOp::Invalid(LocalLength), 0), LocalLength),
+        (
+            request(SendOp::Invalid(LocalLength, Cause::RequestTooLong), 0),
+            LocalLength,
+        ),
     ] {
         let mut world = world();
         world.post(A, write(0, 50_000), 0);

@@ -6,7 +6,9 @@ use super::Host;
 use crate::{
     counter::Counter,
     cq::CompletionQueue,
-    rx::payload::Payload, //
+    kind::Kind,
+    rx::payload::Payload,
+    word::Word, //
 };
 use roce::{
     ip::Addresses,
@@ -40,6 +42,8 @@ fn verbs_status(status: Status) -> verbs::Status {
         Status::RemoteOperation => verbs::Status::RemoteOperation,
         Status::RetryExceeded => verbs::Status::RetryExceeded,
         Status::RnrRetryExceeded => verbs::Status::RnrRetryExceeded,
+        Status::Fatal => verbs::Status::Fatal,
+        Status::General => verbs::Status::General,
     }
 }
 
@@ -63,8 +67,26 @@ impl Host<'_, '_, '_> {
 
     #[inline]
     fn report(&mut self, cq: &CompletionQueue, completion: &Completion, solicited: bool) {
+        verbs::trace::completion(&self.qp.hca.core, self.qp.qpn().get(), || {
+            let Completion {
+                id,
+                opcode,
+                len,
+                status,
+                vendor_error,
+                ..
+            } = *completion;
+            let name = Kind::from(opcode).name();
+            (
+                self.qp.public_id(id),
+                name,
+                len,
+                status,
+                vendor_error.into(),
+            )
+        });
         if cq.push(completion, solicited).is_err() {
-            self.qp.hca.counters.add(Counter::CqOverflows, 1);
+            self.output.count(Counter::CqOverflows, 1);
             self.output.outcome.completion_lost = true;
         }
     }
@@ -74,12 +96,12 @@ impl Host<'_, '_, '_> {
         if status != Status::Success {
             self.resources.lender.recall();
         }
-        let Some(entry) = self.resources.sends.retire() else {
+        let is_reported = status != Status::Success || self.qp.signal_all;
+        let Some((entry, visible)) = self.resources.sends.retire(is_reported) else {
             return;
         };
         let len = entry.len.unwrap_or(0);
         let opcode = entry.operation.opcode();
-        let visible = status != Status::Success || self.qp.signal_all || entry.flags.signaled();
         let is_answered = !matches!(opcode, Opcode::Send | Opcode::Write);
         self.resources
             .cork

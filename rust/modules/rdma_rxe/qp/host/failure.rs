@@ -8,12 +8,14 @@ use crate::{
     failure::{
         Detail,
         Failure,
-        Failures,
         Sentence,
         Side,
         Subject, //
     },
-    qp::state::Qp, //
+    qp::state::{
+        Qp,
+        Resources, //
+    }, //
 };
 use roce::{
     AtomicOp,
@@ -74,7 +76,8 @@ impl Qp {
 
     /// Blames the failure of `side` for breaking the QP, unless another has. Returns the cause.
     #[cold]
-    pub(in crate::qp) fn blame(&self, failures: &mut Failures, side: Side) -> Option<Cause> {
+    pub(in crate::qp) fn blame(&self, resources: &mut Resources, side: Side) -> Option<Cause> {
+        let failures = &mut *resources.failures;
         if let (None, Some(failure)) = (failures.first, failures.get(side)) {
             failures.first = Some(side);
             let text = self.sentence(&failure, true);
@@ -82,10 +85,10 @@ impl Qp {
             verbs::explain::qp_error(device, qpn, failure.cause as u8, format_args!("{text}"));
             // Programs and kernel consumers end their connections that way.
             if failure.cause != Cause::MovedToError {
-                self.hca.counters.add(Counter::QpErrors, 1);
+                self.count(resources, Counter::QpErrors);
             }
         }
-        failures.first().map(|first| first.cause)
+        resources.failures.first().map(|first| first.cause)
     }
 }
 
@@ -129,14 +132,14 @@ impl Host<'_, '_, '_> {
     /// Returns the `vendor_err` of a request that ends with `status`, which is not success.
     #[cold]
     pub(super) fn vendor_error(&mut self, status: Status, is_send: bool) -> u8 {
-        let failures = &mut *self.resources.failures;
-        let (send, receive) = (failures.send, failures.receive);
+        let resources = &mut *self.resources;
+        let (send, receive) = (resources.failures.send, resources.failures.receive);
         let cause = match status {
             // All other reasons have been blamed by now.
-            Status::Flushed => self.qp.blame(failures, Side::Receive),
+            Status::Flushed => self.qp.blame(resources, Side::Receive),
             _ if is_send => self
                 .qp
-                .blame(failures, Side::Send)
+                .blame(resources, Side::Send)
                 .and(send.map(|own| own.cause)),
             // A datagram that is too long fails its receive request, but not the QP.
             _ => receive.map(|own| own.cause),

@@ -17,7 +17,6 @@ use crate::{
             Loan, //
         }, //
     },
-    settings,
     tx::{
         link::Path,
         packetizer::Packetizer, //
@@ -151,14 +150,16 @@ impl Host<'_, '_, '_> {
 
     pub(super) fn send(&mut self, run: &Run<Source>) -> Result<(), Fault> {
         let (hca, pd, keys) = (&*self.qp.hca, self.qp.pd, &mut self.resources.keys);
-        let Some(flow) = &mut self.resources.link.flow else {
-            hca.counters.add(Counter::SendErrors, run.count as usize);
+        let flow = self.resources.link.flow.as_mut();
+        let Some(flow) = flow.filter(|_| !hca.faults.is_port_down()) else {
+            self.output.count(Counter::SendErrors, run.count as usize);
             return Ok(());
         };
         if self.output.must_wait(flow, &self.resources.lender, run) {
             return Err(Fault::Later);
         }
         if !flow.carries(hca, run) {
+            self.output.count(Counter::SendOverMtu, run.count as usize);
             return Err(Fault::Oversized);
         }
         let contents = match run.payload {
@@ -179,10 +180,7 @@ impl Host<'_, '_, '_> {
         };
 
         // Only RC keeps a sender's buffers unchanged until the receiver has copied them.
-        if matches!(flow.path, Path::Local(_))
-            && self.qp.service == Service::Rc
-            && settings::local_shortcut()
-        {
+        if matches!(flow.path, Path::Local(_)) && self.qp.service == Service::Rc {
             let loan = contents.lend(&self.resources.lender, keys, hca);
             if loan.is_some() || run.len == 0 {
                 self.output.send_direct(flow, run.with_payload(loan));
