@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
-$(foreach option,RUST INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA, \
+$(foreach option,RUST INFINIBAND_ADDR_TRANS INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA CONFIGFS_FS, \
 	$(if $(CONFIG_$(option)),,$(error This kernel lacks CONFIG_$(option); enable it and rebuild)))
 
 # The crates of each module. `rdma_rust` holds those that several modules share.

@@ -21,7 +21,7 @@ pub(crate) struct PortSettings;
 
 fn adapter(name: &CStr) -> Result<Arc<Adapter<CmaId>>> {
     let named = |adapter: &Arc<Adapter<CmaId>>| {
-        ffi::port::is_named(adapter.device(), name).then(|| adapter.clone())
+        adapter.device().is_named(name).then(|| adapter.clone())
     };
     manager()?.registry.find(named).ok_or(ENODEV)
 }

@@ -11,7 +11,9 @@ from test_storage import NFS_PORT, start_nfs_server
 
 pytestmark = pytest.mark.soak
 
-COPY, ENABLE, DISABLE = (block for block in manual.commands("installing") if "rdma-rxe@" in block)
+COPY, ENABLE, SET, DISABLE = (
+    block for block in manual.commands("installing") if "rdma-rxe@" in block
+)
 
 
 def limit_the_wait(guest, parent, limit):
@@ -77,6 +79,18 @@ class TestWithinOneBoot:
 
         systemd.run("systemctl stop rdma-rxe@late")
         assert "rxe_late" not in parents(systemd.guest)
+
+    def test_settings_return_with_the_device(self, systemd):
+        mode = "/sys/kernel/config/rdma_rxe/rxe_eth0/mode"
+        systemd.run(SET + "ip link add eth0 type dummy; systemctl start rdma-rxe@eth0")
+        assert systemd.guest.read(mode) == "strict\n"
+
+        systemd.run("ip link del eth0")
+        systemd.await_state("rdma-rxe@eth0", "activating")
+        systemd.run("ip link add eth0 type dummy")
+        systemd.await_state("rdma-rxe@eth0", "active")
+        assert systemd.guest.read(mode) == "strict\n"
+        systemd.run("systemctl stop rdma-rxe@eth0")
 
     def test_a_device_made_by_hand_is_left_alone(self, systemd):
         systemd.run("ip link add own type dummy; rdma link add rxe_own type rxe netdev own")

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""rdma-core's own test suite, with and without the same-device shortcut."""
+"""rdma-core's own test suite, with the same-device shortcut and in strict mode."""
 
 import json
 from pathlib import Path
 
 import pytest
-from harness import PACKETS, RUST
+from harness import RUST, configfs
 
 HERE = Path(__file__).parent / "pyverbs"
 
@@ -17,19 +17,27 @@ EXTERNAL_QP = "tests.test_rdmacm.CMTestCase.test_rdmacm_async_traffic_external_q
 
 def setups(*soaked):
     return pytest.mark.parametrize(
-        ("guest", "version"),
+        ("guest", "way", "version"),
         [
             pytest.param(
-                machine,
+                RUST,
+                way,
                 version,
-                id=f"{name}-ipv{version}",
-                marks=[pytest.mark.soak] if (machine, version) in soaked else [],
+                id=f"{way}-ipv{version}",
+                marks=[pytest.mark.soak] if (way, version) in soaked else [],
             )
-            for name, machine in (("shortcut", RUST), ("packets", PACKETS))
+            for way in ("shortcut", "packets")
             for version in (4, 6)
         ],
         indirect=["guest"],
     )
+
+
+def make_device(guest, way):
+    guest.local()
+    if way == "packets" and guest.is_rust("rdma_rxe"):
+        # The suite assumes larger limits than strict mode has.
+        configfs.write(guest, mode="strict", max_sge=32, max_inline_data=512, max_qp_rd_atom=128)
 
 
 def run_suite(guest, version, names=()):
@@ -43,9 +51,9 @@ def remove_ipv4(guest):
     guest.run(f"ip address del {guest.ipv4}/24 dev {guest.netdev}")
 
 
-@setups((RUST, 6), (PACKETS, 4))
-def test_pyverbs(guest, version):
-    guest.local()
+@setups(("shortcut", 6), ("packets", 4))
+def test_pyverbs(guest, way, version):
+    make_device(guest, way)
     results = run_suite(guest, version)
     if version == 6:
         remove_ipv4(guest)
@@ -67,8 +75,8 @@ def test_pyverbs(guest, version):
 
 @pytest.mark.soak
 @setups()
-def test_external_qp_200_times(guest, version):
-    guest.local()
+def test_external_qp_200_times(guest, way, version):
+    make_device(guest, way)
     if version == 6:
         remove_ipv4(guest)
     results = run_suite(guest, version, [EXTERNAL_QP] * 200)

@@ -58,8 +58,6 @@ DEBUG_VIRTIO = Machine(kernel="debug", cards=VIRTIO.cards)
 # It offers to split UDP batches, and gets that wrong.
 IGB = Machine(cards="igb")
 E1000E = Machine(cards="e1000e")
-# QPs of one device exchange packets too.
-PACKETS = Machine(append="rdma_rxe.local_shortcut=0")
 # Each Rust module among the three C ones.
 MIXED = tuple(Machine(stack=module) for module in MODULES)
 

@@ -63,13 +63,6 @@ pub fn is_visible(device: &Device, namespace: &Namespace) -> bool {
     unsafe { bindings::rdma_dev_access_netns(device.as_raw(), namespace.as_raw()) }
 }
 
-/// Whether the device has this name.
-pub fn is_named(device: &Device, name: &CStr) -> bool {
-    // SAFETY: The device is alive. A rename may tear the array, but cannot free it.
-    let own = unsafe { (&raw const (*device.as_raw()).name).read_volatile() };
-    CStr::from_bytes_until_nul(&own) == Ok(name)
-}
-
 /// Whether the port's GID table can hold entries of this type.
 pub fn supports(port: Port<'_>, kind: GidType) -> bool {
     // SAFETY: The port exists.
