@@ -20,9 +20,8 @@ use crate::{
 pub(crate) struct PortSettings;
 
 fn adapter(name: &CStr) -> Result<Arc<Adapter<CmaId>>> {
-    let named = |adapter: &Arc<Adapter<CmaId>>| {
-        adapter.device().is_named(name).then(|| adapter.clone())
-    };
+    let named =
+        |adapter: &Arc<Adapter<CmaId>>| adapter.device().is_named(name).then(|| adapter.clone());
     manager()?.registry.find(named).ok_or(ENODEV)
 }
 

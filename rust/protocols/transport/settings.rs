@@ -67,7 +67,9 @@ impl Attributes {
             retry_count: self.retry_count.max(1),
             ..*self
         };
-        least.all_tries().map_or(MAX_GAP_TIMEOUT, |all| all.min(MAX_GAP_TIMEOUT))
+        least
+            .all_tries()
+            .map_or(MAX_GAP_TIMEOUT, |all| all.min(MAX_GAP_TIMEOUT))
     }
 }
 

@@ -76,9 +76,11 @@ class Host:
 
     def counters(self, group: str = "hw_counters", device: str = "") -> dict[str, int]:
         """Reads a folder of counters, such as `cm_tx_msgs`, of this RDMA device or another."""
-        lines = self.first().run(
-            f"cd /sys/class/infiniband/{device or self.rxe}/ports/1/{group}; grep -H . *"
-        ).stdout
+        lines = (
+            self.first()
+            .run(f"cd /sys/class/infiniband/{device or self.rxe}/ports/1/{group}; grep -H . *")
+            .stdout
+        )
         return {name: int(value) for name, value in (x.split(":") for x in lines.splitlines())}
 
     def drop_arrivals(self, match: str) -> None:
