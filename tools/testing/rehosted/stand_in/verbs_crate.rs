@@ -103,3 +103,11 @@ pub mod id_table {
         }
     }
 }
+
+/// Evaluates to `EINVAL`, and formats the reason as if someone listened.
+#[macro_export]
+macro_rules! invalid {
+    ($($reason:tt)*) => {
+        $crate::stand_in::rdma_ucm_ffi::explain::invalid(format_args!($($reason)*))
+    };
+}
