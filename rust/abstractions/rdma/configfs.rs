@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A tree in configfs, in which the user makes all folders.
+//! A tree of settings in configfs.
 //!
-//! [`kernel::configfs`] is missing when configfs is a module, as it is in distributions.
+//! `kernel::configfs` has no default groups, and is missing when configfs is a module, as it is in
+//! distributions.
 //!
 //! C header: [`include/linux/configfs.h`](srctree/include/linux/configfs.h)
 
@@ -20,13 +21,22 @@ use kernel::{
     },
     page::PAGE_SIZE,
     prelude::*,
-    str::Formatter,
-    types::Opaque, //
+    str::{
+        CString,
+        Formatter, //
+    },
+    types::{
+        Opaque,
+        ScopeGuard, //
+    }, //
 };
 
 const MAX_FILES: usize = 24;
 
-/// A folder at any level of the tree. It is dropped when the user removes it.
+type Show = unsafe extern "C" fn(*mut bindings::config_item, *mut c_char) -> isize;
+type Store = unsafe extern "C" fn(*mut bindings::config_item, *const c_char, usize) -> isize;
+
+/// A folder at any level of the tree. It is dropped when it has been removed.
 pub trait Folder: Send + Sync + Sized + 'static {
     /// Tells the files apart.
     type File: Copy + 'static;
@@ -46,8 +56,14 @@ pub trait Folder: Send + Sync + Sized + 'static {
     /// Takes what the user has written to `file`, without the white space around it.
     fn store(&self, file: Self::File, text: &str) -> Result;
 
-    /// Makes a folder in this one.
+    /// Makes a folder in this one, for the user.
     fn make(&self, name: &CStr) -> Result<Self>;
+
+    /// Returns the name and the contents of the folder with this `index` among those that come and
+    /// go with this one, until there are no more. The root has none.
+    fn default_group(&self, _index: u32) -> Result<Option<(CString, Self)>> {
+        Ok(None)
+    }
 }
 
 /// A folder, and what configfs knows it by. Only the root needs more than the group.
@@ -81,7 +97,7 @@ struct Operations {
 /// # Examples
 ///
 /// ```
-/// use verbs::configfs::{Folder, Tree};
+/// use rdma::configfs::{Folder, Tree};
 ///
 /// fn publish<F: Folder>(module: &'static ThisModule, root: F) -> Result<Pin<KBox<Tree<F>>>> {
 ///     KBox::pin_init(Tree::new(module, c"example", root), GFP_KERNEL)
@@ -135,11 +151,11 @@ impl<F: Folder> Tree<F> {
         // configfs does not tell a callback which file it is for, so each has its own.
         macro_rules! callbacks {
             ($($index:literal)*) => {
-                [$((Self::show::<$index> as _, Self::store::<$index> as _)),*]
+                [$((Self::show::<$index>, Self::store::<$index>)),*]
             };
         }
         const { assert!(F::FILES.len() <= MAX_FILES) };
-        let callbacks: [_; MAX_FILES] =
+        let callbacks: [(Show, Store); MAX_FILES] =
             callbacks!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
         let places = operations.files.iter_mut().zip(&mut operations.file_list);
         for ((&file, (show, store)), (place, link)) in F::FILES.iter().zip(callbacks).zip(places) {
@@ -177,26 +193,54 @@ impl<F: Folder> Tree<F> {
         name: *const c_char,
     ) -> *mut bindings::config_group {
         // SAFETY: configfs holds the parent, and passes a string that is valid for the call.
-        let folder = unsafe { Self::folder(parent.cast()).make(CStr::from_char_ptr(name)) };
+        let group = unsafe {
+            let name = CStr::from_char_ptr(name);
+            Self::folder(parent.cast())
+                .make(name)
+                .and_then(|folder| Self::new_group((*parent).cg_item.ci_type, name, folder))
+        };
+        group.unwrap_or_else(Error::to_ptr)
+    }
+
+    /// Returns the only reference to a new group, which has those of its default groups.
+    ///
+    /// # Safety
+    ///
+    /// `kind` must be that of the tree's operations.
+    unsafe fn new_group(
+        kind: *const bindings::config_item_type,
+        name: &CStr,
+        folder: F,
+    ) -> Result<*mut bindings::config_group> {
         let subsystem = Opaque::zeroed();
-        match folder.and_then(|folder| Ok(KBox::new(Node { subsystem, folder }, GFP_KERNEL)?)) {
-            // SAFETY: The new group is zeroed, and stays where it is until `release`. The
-            // operations outlive all folders, and the name is copied.
-            Ok(node) => unsafe {
-                let group = KBox::into_raw(node).cast();
-                bindings::config_group_init_type_name(group, name, (*parent).cg_item.ci_type);
-                group
-            },
-            Err(error) => error.to_ptr(),
+        let group = KBox::into_raw(KBox::new(Node { subsystem, folder }, GFP_KERNEL)?).cast();
+        // SAFETY: The group is zeroed, and stays where it is until `release`. The operations
+        // outlive all folders, and the name is copied.
+        unsafe { bindings::config_group_init_type_name(group, name.as_char_ptr(), kind) };
+        // SAFETY: This gives up the only reference.
+        let undo = ScopeGuard::new(|| unsafe { bindings::config_item_put(group.cast()) });
+        for index in 0..u32::MAX {
+            // SAFETY: The group is that of a live node, and configfs does not know it yet.
+            unsafe {
+                let Some((name, child)) = Self::folder(group.cast()).default_group(index)? else {
+                    break;
+                };
+                bindings::configfs_add_default_group(Self::new_group(kind, &name, child)?, group);
+            }
         }
+        undo.dismiss();
+        Ok(group)
     }
 
     /// # Safety
     ///
     /// Only configfs may call this, as `release`.
     unsafe extern "C" fn release(item: *mut bindings::config_item) {
-        // SAFETY: Nothing drops the first reference to the root, so this is a box from `make`.
-        drop(unsafe { KBox::from_raw(item.cast::<Node<F>>()) });
+        // SAFETY: Nothing drops the first reference to the root, so this is from `new_group`.
+        unsafe {
+            bindings::configfs_remove_default_groups(item.cast());
+            drop(KBox::from_raw(item.cast::<Node<F>>()));
+        }
     }
 
     /// # Safety

@@ -8,6 +8,8 @@
 pub mod ah;
 pub mod c;
 pub mod client;
+#[cfg(CONFIG_CONFIGFS_FS)]
+pub mod configfs;
 pub mod device;
 pub mod gid;
 pub mod mtu;

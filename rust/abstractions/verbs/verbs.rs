@@ -18,7 +18,6 @@ mod access;
 pub mod ah;
 mod area;
 mod completion;
-pub mod configfs;
 pub mod counter;
 pub mod cq;
 pub mod device;

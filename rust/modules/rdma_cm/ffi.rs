@@ -7,8 +7,6 @@
 //! [`port`] and [`ip`] answer questions about RDMA and network devices.
 
 pub mod address;
-#[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
-pub mod configfs;
 pub mod event;
 mod exports;
 pub mod ib;

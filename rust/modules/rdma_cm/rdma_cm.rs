@@ -73,7 +73,7 @@ module! {
 /// The fields are in the order in which they must go.
 struct ConnectionManager {
     #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
-    _settings: Pin<KBox<ffi::configfs::Tree<settings::PortSettings>>>,
+    _settings: Pin<KBox<rdma::configfs::Tree<settings::Node>>>,
     _client: rdma::client::Registration<Observer>,
     _neighbours: Pin<KBox<net::neighbour::Registration<Observer>>>,
     _devices: Pin<KBox<net::notifier::Registration<Observer>>>,
@@ -90,7 +90,7 @@ impl kernel::Module for ConnectionManager {
         let client = rdma::client::Registration::new(observer()?)?;
         Ok(Self {
             #[cfg(CONFIG_INFINIBAND_ADDR_TRANS_CONFIGFS)]
-            _settings: KBox::pin_init(ffi::configfs::Tree::new(_module), GFP_KERNEL)?,
+            _settings: KBox::pin_init(settings::tree(_module), GFP_KERNEL)?,
             _client: client,
             _neighbours: neighbours,
             _devices: devices,

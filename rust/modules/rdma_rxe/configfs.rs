@@ -23,7 +23,7 @@ use kernel::{
     str::CString,
     sync::Arc, //
 };
-use verbs::configfs::Folder;
+use rdma::configfs::Folder;
 
 words! {
     enum File {

@@ -71,7 +71,7 @@ module! {
 #[pin_data]
 struct Rxe {
     #[pin]
-    _tree: verbs::configfs::Tree<configfs::Node>,
+    _tree: rdma::configfs::Tree<configfs::Node>,
     #[pin]
     _link: verbs::Registration<device::Device>,
     #[pin]
@@ -85,7 +85,7 @@ impl kernel::InPlaceModule for Rxe {
             Ok(try_pin_init!(Self {
                 _notifier <- notifier::Registration::new(driver::Owner(driver.clone())),
                 _link <- verbs::Registration::new(driver.clone()),
-                _tree <- verbs::configfs::Tree::new(module, c"rdma_rxe", configfs::Node::Root(driver)),
+                _tree <- rdma::configfs::Tree::new(module, c"rdma_rxe", configfs::Node::Root(driver)),
             }))
         })
     }

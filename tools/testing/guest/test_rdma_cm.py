@@ -307,6 +307,8 @@ def test_configfs(guest, shells):
     assert guest.run(f"cat {port}/default_roce_{{mode,tos}}").stdout == "RoCE v2\n0\n"
     guest.run(f"echo 'RoCE v2' >{port}/default_roce_mode; echo 0x20 >{port}/default_roce_tos")
     assert fails(f"echo 'IB/RoCE v1' >{port}/default_roce_mode", "Invalid argument")
+    assert fails(f"mkdir {top}/rxe0/ports/2", "not permitted")
+    assert fails(f"rmdir {port}", "not permitted")
     assert fails(f"echo 256 >{port}/default_roce_tos", "out of range")
 
     (shell,) = shells(guest)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/configfs.h>
 #include <linux/if_vlan.h>
 #include <net/ip6_route.h>
 #include <net/ip_fib.h>
@@ -39,17 +38,6 @@ void rdma_helper_cma_init_channel_lock(struct rdma_id_private *id)
 void rdma_helper_cma_lock_handler(struct rdma_id_private *id, unsigned int subclass)
 {
 	mutex_lock_nested(&id->handler_mutex, subclass);
-}
-
-void rdma_helper_cma_init_configfs_mutex(struct configfs_subsystem *subsystem)
-{
-	mutex_init(&subsystem->su_mutex);
-}
-
-void rdma_helper_configfs_add_default_group(struct config_group *child,
-					    struct config_group *parent)
-{
-	configfs_add_default_group(child, parent);
 }
 
 void rdma_helper_cma_ip2gid(struct sockaddr_storage *address, union ib_gid *gid)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/capability.h>
-#include <linux/configfs.h>
 #include <linux/ethtool.h>
 #include <linux/libnvdimm.h>
 #include <linux/mmu_notifier.h>
@@ -179,9 +178,4 @@ void rdma_helper_trace_rxe_drop(const struct ib_device *device, u32 qpn, const c
 void rdma_helper_trace_rxe_qp_state(const struct ib_device *device, u32 qpn, u32 from, u32 to)
 {
 	trace_rxe_qp_state(device, qpn, from, to);
-}
-
-void rdma_helper_configfs_init_mutex(struct configfs_subsystem *subsystem)
-{
-	mutex_init(&subsystem->su_mutex);
 }
