@@ -276,8 +276,6 @@ pub enum DeviceEvent {
     LidChange = bindings::ib_event_type_IB_EVENT_LID_CHANGE,
     /// The table of partition keys has changed.
     PkeyChange = bindings::ib_event_type_IB_EVENT_PKEY_CHANGE,
-    /// The table of GIDs has changed.
-    GidChange = bindings::ib_event_type_IB_EVENT_GID_CHANGE,
     /// The port has another subnet manager.
     SmChange = bindings::ib_event_type_IB_EVENT_SM_CHANGE,
     /// The subnet manager has forgotten its clients.

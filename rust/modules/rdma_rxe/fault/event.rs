@@ -46,7 +46,6 @@ words! {
         PortActive = c"port_active",
         LidChange = c"lid_change",
         PkeyChange = c"pkey_change",
-        GidChange = c"gid_change",
         SmChange = c"sm_change",
         ClientReregister = c"client_reregister",
     }
@@ -114,7 +113,6 @@ pub(crate) fn raise(device: &QueuePairs, event: Event, qpn: Option<u32>) -> Resu
         Event::PortActive => set_health(device, Health::Good, DeviceEvent::PortActive)?,
         Event::LidChange => DeviceEvent::LidChange.raise(&device.hca.core)?,
         Event::PkeyChange => DeviceEvent::PkeyChange.raise(&device.hca.core)?,
-        Event::GidChange => DeviceEvent::GidChange.raise(&device.hca.core)?,
         Event::SmChange => DeviceEvent::SmChange.raise(&device.hca.core)?,
         Event::ClientReregister => DeviceEvent::ClientReregister.raise(&device.hca.core)?,
     }

@@ -156,8 +156,8 @@ impl Rule {
             return false;
         }
         self.count = self.count.wrapping_add(1);
-        let is_candidate = self.count % u64::from(self.interval.max(1)) == 0;
-        if !is_candidate || scramble(self.count) % 100 >= self.probability.into() {
+        let interval = u64::from(self.interval.max(1));
+        if self.count % interval != 0 || percentile(self.count / interval) >= self.probability {
             return false;
         }
         self.times -= i32::from(self.times > 0);
@@ -166,9 +166,10 @@ impl Rule {
     }
 }
 
-/// Stands in for a random number, so that the same settings give the same run.
-fn scramble(count: u64) -> u64 {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    let mixed = count.wrapping_mul(GOLDEN_RATIO);
-    (mixed ^ (mixed >> 32)).wrapping_mul(GOLDEN_RATIO) >> 32
+/// Stands in for a random number below 100, so that the same settings give the same run.
+///
+/// The multiples of the golden ratio have no period, yet even a few of them spread evenly.
+fn percentile(candidate: u64) -> u32 {
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    ((u64::from((candidate as u32).wrapping_mul(GOLDEN_RATIO)) * 100) >> 32) as u32
 }

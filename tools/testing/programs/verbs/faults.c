@@ -214,7 +214,7 @@ CASE(same_settings_give_the_same_run)
 		add_fault(&host_b, "drop_packet", "qp=%u times=-1 probability=50", b->qp->qp_num);
 		runs[i] = strdup(arrivals(a, 30));
 		lost = remove_fault(&host_b, "drop_packet");
-		CHECK(lost > 8 && lost < 22);
+		CHECK(lost >= 14 && lost <= 16);
 	}
 	SAME_TEXT(runs[1], runs[0]);
 }
@@ -333,8 +333,7 @@ CASE(events_of_the_port)
 {
 	static const struct named events[] = {
 		NAMED(IBV_EVENT_, LID_CHANGE), NAMED(IBV_EVENT_, PKEY_CHANGE),
-		NAMED(IBV_EVENT_, GID_CHANGE), NAMED(IBV_EVENT_, SM_CHANGE),
-		NAMED(IBV_EVENT_, CLIENT_REREGISTER),
+		NAMED(IBV_EVENT_, SM_CHANGE), NAMED(IBV_EVENT_, CLIENT_REREGISTER),
 	};
 	PAIR(.timeout = 17);
 	PAIR_AS(c, d, .timeout = 12, .impatient = true);
