@@ -3,7 +3,6 @@
 # A kernel tree with the patch series applied, and its builds. The caller has chosen a kernel.
 
 WORK=$OUT/series
-TREE=$WORK/linux-$RELEASE
 
 series_git() {
 	in_root env GIT_COMMITTER_NAME=check GIT_COMMITTER_EMAIL=check@example.invalid \
@@ -19,7 +18,7 @@ copy_from_source() {
 }
 
 # A repository of the whole kernel takes minutes to make, so this one has just the files that the
-# patches name. It gets the tag `support`, and one for the end of each series.
+# patches name. It gets the tag `base`, and one for the end of each series, named after that.
 apply_series() {
 	local series
 	rm -rf "$WORK/applied"
@@ -31,8 +30,20 @@ apply_series() {
 	series_git tag base
 	for series in "$WORK"/patches/*; do
 		series_git am --quiet --whitespace=error "$series"/*.patch
-		series_git tag "${series##*-}"
+		series_git tag "${series##*/[0-9]-}"
 	done
+}
+
+# Generates and applies the series, unless that was last done from the same files.
+refresh_series() {
+	local inputs
+	inputs=$(cd "$TOP" && find K{config,build} Documentation/*.rst include rust scripts tools/series \
+		tools/testing/selftests -type f -print0 | sort -z | xargs -0 sha256sum | digest)
+	[ "$(cat "$WORK/inputs" 2>/dev/null)" != "$RELEASE $inputs" ] || return 0
+	rm -rf "$WORK"/{inputs,patches}
+	"$TOP/scripts/series" "$WORK/patches"
+	apply_series
+	echo "$RELEASE $inputs" >"$WORK/inputs"
 }
 
 link_source() { rm -rf "$TREE" "$TREE.index" && cp -al "$SOURCE" "$TREE"; }
@@ -50,17 +61,23 @@ check_out() {
 # The patched tree, and a copy of the debug kernel's build folder, stand in for the originals at
 # their paths. So make rebuilds only what the patches and the options change.
 use_x86_build() {
+	TREE=$WORK/linux-$RELEASE
 	BUILD=$WORK/${KERNEL##*/}
 	step "$BUILD.done" "copying the debug kernel's build" cp -aT "$KERNEL/build" "$BUILD"
 	BUILD_FLAGS=(-C "$KERNEL/build")
 	BUILD_MOUNTS=(--ro-bind "$TREE" "$SOURCE" --bind "$BUILD" "$KERNEL/build")
 	BASE_CONFIG=$KERNEL/build/.config
+	CONFIGURE=(olddefconfig)
 }
 
+# A small configuration in a tree of its own. Its objects are not linked, so they are not optimised.
 use_arm64_build() {
+	TREE=$WORK/linux-$RELEASE-arm64
 	BUILD=$WORK/arm64-${KERNEL##*/}
-	BUILD_FLAGS=(-C "$TREE" O="$BUILD" ARCH=arm64 CLIPPY=1)
+	BUILD_FLAGS=(-C "$TREE" O="$BUILD" ARCH=arm64 KRUSTFLAGS=-Copt-level=0)
 	BUILD_MOUNTS=()
+	BASE_CONFIG=$TOP/tools/series/arm64.config
+	CONFIGURE=(KCONFIG_ALLCONFIG="$BUILD/.config" allnoconfig)
 	mkdir -p "$BUILD"
 }
 
@@ -77,17 +94,26 @@ series_make() {
 	return "$status"
 }
 
-# configure OPTION=VALUE...: the debug kernel's options with these changes, as far as they exist.
+# configure OPTION=VALUE...: the build's base options with these changes, as far as they exist.
 # Kconfig is slow, so it runs only if those or the checked-out Kconfig files have changed.
 configure() {
 	local inputs
-	inputs="$* $(GIT_INDEX_FILE=$TREE.index series_git ls-files --stage '*Kconfig*' | digest)"
+	inputs="$* $(GIT_INDEX_FILE=$TREE.index series_git ls-files --stage '*Kconfig*' |
+		cat - "$BASE_CONFIG" | digest)"
 	[ "$(cat "$BUILD.configured" 2>/dev/null)" != "$inputs" ] || return 0
 	rm -f "$BUILD.configured"
 	{ cat "$BASE_CONFIG" && printf 'CONFIG_%s\n' "$@"; } |
 		tac | awk -F'[ =]' '!seen[$1 == "#" ? $2 : $1]++' | tac >"$BUILD/.config"
-	series_make -s olddefconfig
+	series_make -s "${CONFIGURE[@]}"
 	echo "$inputs" >"$BUILD.configured"
+}
+
+# The options turn NET_UDP_TUNNEL from m to y, and a header that all networking code includes names
+# it. But that is only in IS_ENABLED(), so let make believe that it has not changed.
+spare_network_code() {
+	local stamp=include/config/NET_UDP_TUNNEL
+	series_make -s syncconfig
+	touch -r "$KERNEL/build/$stamp" "$BUILD/$stamp"
 }
 
 # require OPTION=VALUE...

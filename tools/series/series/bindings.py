@@ -5,14 +5,15 @@ import re
 from functools import cache
 from pathlib import Path
 
-from .placement import GENERIC, HELPERS, crate_of, is_generic
-from .plan import COMMON, TOP, Patch
+from .placement import DISSOLVED, HELPERS, crate_of
+from .plan import COMMON, TOP, PlanError, substituted
 from .tree import Tree
 
 HEADER = "include/bindings.h"
 KERNEL_HEADER = "rust/bindings/bindings_helper.h"
 SECTION = re.compile(r"^/\* (?P<crate>\w+) \*/\n(?P<lines>(?:#.*\n)+)\n", re.MULTILINE)
-CONSTANT = re.compile(r"^static (const \w+) RDMA_CONST_(\w+)( =[^;]*;\n)", re.MULTILINE)
+CONSTANT = re.compile(r"^static (const [\w ]+) RDMA_CONST_(\w+)( =[^;]*;\n)", re.MULTILINE)
+KERNEL_CONSTANT = re.compile(r"^const (?:gfp_t|size_t) RUST_CONST_HELPER_[^;]*;\n", re.MULTILINE)
 WRAPPER = re.compile(
     r"^(?P<comment>/\*[^/]*\*/\n)?(?P<type>\w.*)rdma_helper_(?P<name>\w+)"
     r"\((?P<parameters>[^{]*)\)\n(?P<body>\{\n(?s:.*?)^\}\n)",
@@ -20,25 +21,21 @@ WRAPPER = re.compile(
 )
 
 
-def rdma_header(present: set[str]) -> str:
-    crates = {crate_of(file) for file in present} - set(GENERIC) | {"rdma"}
-    text = (TOP / HEADER).read_text()
-    return SECTION.sub(lambda section: section[0] if section["crate"] in crates else "", text)
+def rdma_header(files: dict[str, str], kernels: set[str]) -> str:
+    """The sections for the crates in `files`, without the headers that the kernel is to bind."""
+    crates = set(map(crate_of, files)) - {"support"} | {"rdma"}
+    text = SECTION.sub(lambda section: section[0] * (section["crate"] in crates), files[HEADER])
+    return re.sub(r"#include <(.*)>\n", lambda line: line[0] * (line[1] not in kernels), text)
 
 
-def add_headers(tree: Tree, done: list[Patch], to_come: list[Patch]) -> None:
-    crates = {crate_of(file) for patch in done for file in patch.files} & set(GENERIC)
-    held_back = {header for patch in to_come for header in patch.headers}
-    for section in SECTION.finditer((TOP / HEADER).read_text()):
-        for header in re.findall(r"<(.*)>", section["lines"]):
-            if section["crate"] in crates and header not in held_back:
-                prefix = f"#include <{header.partition('/')[0]}/"
-                tree.insert_sorted(KERNEL_HEADER, f"#include <{header}>\n", prefix)
+def add_header(tree: Tree, header: str) -> None:
+    prefix = f"#include <{header.partition('/')[0]}/"
+    tree.insert_sorted(KERNEL_HEADER, f"#include <{header}>\n", prefix)
 
 
 @cache
-def _bindings_in(file: str) -> set[str]:
-    return set(re.findall(r"\bbindings::(\w+)", (TOP / file).read_text()))
+def _bindings_in(text: str) -> set[str]:
+    return set(re.findall(r"\bbindings::(\w+)", text))
 
 
 @cache
@@ -59,15 +56,14 @@ def _kernel_wrapper(wrapper: re.Match[str]) -> str:
             lines.append("\t" * (column // 8) + " " * (column % 8) + parameter)
     signature = "\n".join(lines).removesuffix(",") + ")"
     separator = " " if len(f"__rust_helper {signature}") <= 80 else "\n"
-    return f"\n{wrapper['comment'] or ''}__rust_helper{separator}{signature}\n{wrapper['body']}"
+    body = wrapper["body"].replace("rdma_helper_", "rust_helper_")
+    return f"\n{wrapper['comment'] or ''}__rust_helper{separator}{signature}\n{body}"
 
 
 def _add_wrapper(tree: Tree, wrapper: re.Match[str], origin: Path) -> None:
-    home = next(
-        home
-        for home in COMMON["helpers"]
-        if re.search(home["names"], f"{origin.stem}:{wrapper['name']}")
-    )
+    name = f"{origin.stem}:{wrapper['name']}"
+    if not (home := next((it for it in COMMON["helpers"] if re.search(it["names"], name)), None)):
+        raise PlanError(f"no entry of `helpers` matches {name}")
     file = f"rust/helpers/{home['file']}"
     headers = home.get("headers") or re.findall(r"#include <(.*)>", origin.read_text())
     if not tree[file]:
@@ -84,16 +80,17 @@ def _add_wrapper(tree: Tree, wrapper: re.Match[str], origin: Path) -> None:
         tree[file] += _kernel_wrapper(wrapper)
 
 
-def add_wrappers(tree: Tree, present: set[str]) -> None:
-    """A wrapper or a constant comes with the first file that names it."""
-    used = set().union(*(_bindings_in(file) for file in present if file.endswith(".rs")))
+def add_wrappers(tree: Tree, files: dict[str, str]) -> None:
+    """A wrapper or a constant comes with the first code that names it."""
+    used = set().union(*map(_bindings_in, files.values()))
     for origin in sorted((TOP / HELPERS).glob("*.c")):
-        if not is_generic(f"{HELPERS}/{origin.name}"):
+        if crate_of(f"{HELPERS}/{origin.name}") not in DISSOLVED:
             continue
-        for wrapper in WRAPPER.finditer(origin.read_text()):
+        for wrapper in WRAPPER.finditer(substituted(str(origin), origin.read_text())):
             if wrapper["name"] in used and wrapper["name"] not in _kernel_wrappers(tree.source):
                 _add_wrapper(tree, wrapper, origin)
         for kind, name, value in CONSTANT.findall(origin.read_text()):
             if name in used and f"RUST_CONST_HELPER_{name} " not in tree[KERNEL_HEADER]:
                 line = f"{kind} RUST_CONST_HELPER_{name}{value}"
-                tree.insert_sorted(KERNEL_HEADER, line, f"{kind} RUST_CONST_HELPER_")
+                last = KERNEL_CONSTANT.findall(tree[KERNEL_HEADER])[-1]
+                tree[KERNEL_HEADER] = tree[KERNEL_HEADER].replace(last, last + line)

@@ -2,7 +2,7 @@
 """Reads and writes Rust `use` statements, in the kernel's vertical style."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 
 STATEMENT = re.compile(
@@ -55,3 +55,21 @@ def trees(flat: Iterable[str], indent: str = "") -> Iterator[str]:
 def statements(flat: Iterable[str], prefix: str = "") -> str:
     indent = prefix.removesuffix(prefix.lstrip())
     return "".join(f"{prefix}use {tree};\n" for tree in trees(flat, indent))
+
+
+def leaf(path: str) -> str:
+    """The name that `path` brings into scope."""
+    return re.split(r"::| as ", path)[-1]
+
+
+def without(text: str, names: Set[str], only_private: bool = False) -> str:
+    """`text`, without its imports of `names`."""
+
+    def rest(statement: re.Match[str]) -> str:
+        old = list(paths(statement["tree"]))
+        new = [path for path in old if leaf(path) not in names]
+        if new == old or (only_private and statement["prefix"].strip()):
+            return statement[0]
+        return (statement["attribute"] or "") * bool(new) + statements(new, statement["prefix"])
+
+    return STATEMENT.sub(rest, text) if names else text

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """Where a file of the checkout lies in the kernel's tree."""
 
+from functools import cache
 from pathlib import Path
 
-from .plan import COMMON
+from .plan import COMMON, TOP
 
 DRIVERS = "drivers/infiniband/rust"
 HELPERS = "rust/abstractions/rdma_bindings/helpers"
-# The crates that dissolve into the kernel crate.
-GENERIC = ("support", "net")
+# The crates that dissolve, nearly all into the kernel crate.
+DISSOLVED = ("support", "net")
 
 
 def by_longest_prefix(table: dict[str, str], path: str, separator: str) -> str:
@@ -19,6 +20,7 @@ def by_longest_prefix(table: dict[str, str], path: str, separator: str) -> str:
     return path
 
 
+@cache
 def crate_of(file: str) -> str:
     """The wrappers in helpers/net.c and helpers/net-udp.c count as part of `net`."""
     if file.startswith(HELPERS):
@@ -26,8 +28,11 @@ def crate_of(file: str) -> str:
     return file.split("/")[2] if file.startswith("rust/") else ""
 
 
-def is_generic(file: str) -> bool:
-    return crate_of(file) in GENERIC
+@cache
+def crate_root(crate: str) -> str:
+    """Empty if the checkout has no such crate."""
+    roots = TOP.glob(f"rust/*/{crate}/{crate}.rs") if crate.isidentifier() else []
+    return next((str(root.relative_to(TOP)) for root in roots), "")
 
 
 def module_of(file: str) -> str:
@@ -42,16 +47,32 @@ def parent_file(file: str) -> str:
     return f"{folder}/{crate}.rs" if folder.count("/") == 2 else f"{folder}.rs"
 
 
-def kernel_module(file: str) -> str:
+@cache
+def child_file(file: str, name: str) -> str:
+    """Empty if `file` has no such module in the checkout."""
+    folder = file.rpartition("/")[0] if parent_file(file) == file else file.removesuffix(".rs")
+    child = f"{folder}/{name}.rs"
+    return child if child != file and (TOP / child).exists() else ""
+
+
+@cache
+def new_module(file: str) -> str:
     return by_longest_prefix(COMMON["modules"], module_of(file), "::")
 
 
-def kernel_file(module: str) -> str:
-    unusual = {"kernel": "rust/kernel/lib.rs", "kernel::net": "rust/kernel/net/mod.rs"}
-    return unusual.get(module, f"rust/{module.replace('::', '/')}.rs")
+def module_file(module: str) -> str:
+    """The file of a module of the kernel crate, or of `rdma`."""
+    unusual = {
+        "kernel": "rust/kernel/lib.rs",
+        "kernel::net": "rust/kernel/net/mod.rs",
+        "rdma": f"{DRIVERS}/abstractions/rdma/rdma.rs",
+    }
+    folder = "rust" if module.startswith("kernel") else f"{DRIVERS}/abstractions"
+    return unusual.get(module, f"{folder}/{module.replace('::', '/')}.rs")
 
 
+@cache
 def target(file: str) -> str:
-    if is_generic(file):
-        return kernel_file(kernel_module(file))
+    if crate_of(file) in DISSOLVED:
+        return module_file(new_module(file))
     return by_longest_prefix(COMMON["files"], file, "/")
