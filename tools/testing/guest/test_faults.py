@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Faults on demand. Most cases are in programs/verbs/faults.c."""
 
+import re
+
 import pytest
-from harness import COUNTED, DEBUG, RUST, configfs, manual, nvme, runs_on, soak, traffic, verbs
+from harness import COUNTED, DEBUG, RUST, configfs, manual, nvme, runs_on, soak, traffic
 
 # The name of a fault, its files, and whether it ends the connection.
 STORAGE_FAULTS = [
@@ -20,7 +22,12 @@ STORAGE_FAULTS = [
 @pytest.mark.parametrize("far", ["rxe_a", "rxe_b"])
 def test_faults_have_their_real_effects(guest, far):
     guest.pair()
-    verbs.check(guest, f"rxe_a:1 {far}:1", "faults")
+    guest.check_log()
+    guest.run(f"{guest.build('verbs')} rxe_a:1 {far}:1 faults")
+    # ib_core logs these itself.
+    assert re.findall(r"rxe\w*: (.*)", guest.dmesg()) == [
+        f"Port: 1 Link {state}" for state in ["DOWN", "ACTIVE"] * 2
+    ]
 
 
 @runs_on(COUNTED)

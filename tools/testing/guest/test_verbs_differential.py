@@ -122,6 +122,16 @@ def corrected(steps):
         yield step
 
 
+def for_any_mode(steps):
+    """Gives None for a datagram above the MTU, which strict mode refuses, and what follows."""
+    refused = False
+    for step in steps:
+        refused = step.startswith("mistake: long datagram") or (
+            refused and step.startswith("aftermath")
+        )
+        yield None if refused else step
+
+
 def first_difference(expected, actual):
     for wanted, found in zip(expected, actual, strict=True):
         if wanted not in (None, found):
@@ -175,7 +185,8 @@ def check(boot, seeds, settings):
     guest = boot(COUNTED)
     default = on_ours(guest, seeds, {})
     compare(theirs, default, "C rxe against ours")
-    compare(default, on_ours(guest, seeds, settings), f"with {settings}")
+    alike = {key: [*for_any_mode(steps)] for key, steps in default.items()}
+    compare(alike, on_ours(guest, seeds, settings), f"with {settings}")
     return "".join(step for steps in default.values() for step in steps)
 
 
