@@ -139,7 +139,8 @@ impl<F: Folder> Tree<F> {
                 // succeeds, `drop` unregisters it.
                 to_result(unsafe {
                     let kind = &raw const (*operations.get()).kind;
-                    bindings::config_group_init_type_name(subsystem.cast(), name.as_char_ptr(), kind);
+                    let name = name.as_char_ptr();
+                    bindings::config_group_init_type_name(subsystem.cast(), name, kind);
                     bindings::configfs_init_mutex(subsystem);
                     bindings::configfs_register_subsystem(subsystem)
                 })?

@@ -64,7 +64,9 @@ macro_rules! tracepoints {
                 if is_on {
                     let ($($field),*) = fields();
                     // SAFETY: The device is alive, the names are C strings, and both are only read.
-                    unsafe { bindings::[<trace_rxe_ $name>](device.as_raw(), qpn, $($field.raw()),*) }
+                    unsafe {
+                        bindings::[<trace_rxe_ $name>](device.as_raw(), qpn, $($field.raw()),*)
+                    }
                 }
             }
         }

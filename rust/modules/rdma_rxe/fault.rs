@@ -2,7 +2,8 @@
 
 //! The faults that root injects into a device.
 //!
-//! A [`rule`] waits for the Nth request, packet or creation of a kind. An [`event`] happens at once.
+//! A [`rule`] waits for the Nth request, packet or creation of a kind.
+//! An [`event`] happens at once.
 
 pub(crate) mod event;
 pub(crate) mod rule;

@@ -52,6 +52,7 @@ mod workers;
 use driver::Driver;
 use kernel::prelude::*;
 use net::notifier;
+use rdma::configfs::Tree;
 
 module! {
     type: Rxe,
@@ -71,7 +72,7 @@ module! {
 #[pin_data]
 struct Rxe {
     #[pin]
-    _tree: rdma::configfs::Tree<configfs::Node>,
+    _tree: Tree<configfs::Node>,
     #[pin]
     _link: verbs::Registration<device::Device>,
     #[pin]
@@ -85,7 +86,7 @@ impl kernel::InPlaceModule for Rxe {
             Ok(try_pin_init!(Self {
                 _notifier <- notifier::Registration::new(driver::Owner(driver.clone())),
                 _link <- verbs::Registration::new(driver.clone()),
-                _tree <- rdma::configfs::Tree::new(module, c"rdma_rxe", configfs::Node::Root(driver)),
+                _tree <- Tree::new(module, c"rdma_rxe", configfs::Node::Root(driver)),
             }))
         })
     }

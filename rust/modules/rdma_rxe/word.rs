@@ -44,7 +44,10 @@ pub(crate) trait Word: Copy + 'static {
 
 /// Defines an enum that is a [`Word`].
 macro_rules! words {
-    ($(#[$meta:meta])* enum $type:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)* }) => {
+    (
+        $(#[$meta:meta])*
+        enum $type:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)* }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
         pub(crate) enum $type {

@@ -174,7 +174,7 @@ impl Qp {
         QpState::from_raw(self.state.load(Relaxed)).unwrap_or(QpState::Error)
     }
 
-    /// Returns what a tracepoint may show of the id of a request. A kernel consumer's is an address.
+    /// Returns what a tracepoint may show of a request's id. A kernel consumer's is an address.
     pub(crate) fn public_id(&self, id: u64) -> u64 {
         if self.for_program {
             id
