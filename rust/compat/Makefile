@@ -10,7 +10,8 @@ unless-in = $(shell grep -q '$(2)' $(srctree)/include/$(1) || echo $(3))
 rust-lacks := $(call words-not-in,$(objtree)/rust/libkernel.rmeta,AtomicFlag atomic_load \
 	const_assert EHWPOISON EMSGSIZE MemoryBarrier PARAM_OPS_BOOL PollCondVarBox \
 	rcu_barrier SpinLockIrq this_module)
-rust-lacks += $(call words-not-in,$(objtree)/rust/libbindings.rmeta,HRTIMER_NORESTART kvfree_rcu_head)
+rust-lacks += $(call words-not-in,$(objtree)/rust/libbindings.rmeta,HRTIMER_NORESTART \
+	kvfree_rcu_head)
 
 c-lacks := $(call words-not-in,$(addprefix $(srctree)/include/,net/gro.h rdma/ib_umem.h \
 	rdma/ib_verbs.h rdma/uverbs_ioctl.h),ib_no_udata_io ib_umem_get_va resize_user_cq \

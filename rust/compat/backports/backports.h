@@ -8,7 +8,7 @@
 #endif
 
 #ifdef LACKS_ib_no_udata_io
-/* Such a kernel's drivers ignore what a program adds to a command, and add nothing to the answer. */
+/* Such a kernel's drivers ignore what a program adds to a command, and add nothing to replies. */
 #define ib_no_udata_io(udata) 0
 #endif
 
