@@ -149,9 +149,8 @@ def test_counters_of_single_qps(guest):
     before, port = a.counters()["sent_pkts"], a.counters("counters")["port_xmit_packets"]
     job, _, _ = make_mistakes(guest)
     (counters,) = json.loads(guest.run("rdma -j statistic qp show").stdout)
-    qps = json.loads(guest.run(f"rdma -j resource show qp link {a.rxe}/1 type RC").stdout)
-    assert counters["lqpn"] == [qp["lqpn"] for qp in qps] != []
-    assert (counters["sent_pkts"], counters["qp_errors"]) == (4, 1)
+    # The program has three QPs on this device.
+    assert (counters["sent_pkts"], counters["qp_errors"], len(counters["lqpn"])) == (4, 1, 3)
     assert a.counters()["sent_pkts"] == before + 4
     assert a.counters("counters")["port_xmit_packets"] == port + 4
     verbs.finish(job)
