@@ -27,9 +27,7 @@ def _block(module: str, is_linked: bool, files: dict[str, str]) -> str:
     option, tristate = COMMON["options"][module]
     crates = _present(lists("crates")[module], files)
     lines = [f"ifdef CONFIG_{option}", f"modules += {module}"]
-    lines.append(
-        f"obj-$(CONFIG_{tristate}) += {module}.o" if is_linked else f"always-y += $({module}-y)"
-    )
+    lines += [f"obj-$(CONFIG_{tristate}) += {module}.o"] * is_linked
     lines.append(f"crates-{module} := {' '.join(crates)}")
     for crate in crates:
         if uses := _present(lists("uses").get(crate, []), files):
@@ -64,6 +62,10 @@ def add(tree: Tree, files: dict[str, str], linked: set[str]) -> None:
     ]
     blocks = [_block(module, module in linked, files) for module in modules]
     makefile = tree[f"{DRIVERS}/Makefile"].replace("@FLAGS@", "\n\n".join(flags))
+    for module in sorted(set(modules) - linked):
+        makefile += (
+            f"\n# Compiled but not linked, until it is complete.\nalways-y += $({module}-y)\n"
+        )
     tree[f"{DRIVERS}/Makefile"] = makefile.replace("@MODULES@\n", "\n".join(blocks))
 
     entries = [_choice(module, module in linked, files) for module in modules]
