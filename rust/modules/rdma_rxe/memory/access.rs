@@ -68,6 +68,8 @@ pub(crate) struct Keys {
     qp: Qpn,
     pub(crate) regions: Recent,
     pub(crate) paging: Paging,
+    /// The bytes that the FLUSH under way has made persistent.
+    pub(crate) written_back: u64,
     /// The latest claim that was not granted.
     denied: Option<Claim>,
 }
@@ -78,6 +80,7 @@ impl Keys {
             qp,
             regions: Recent::default(),
             paging: Paging::default(),
+            written_back: 0,
             denied: None,
         }
     }

@@ -152,7 +152,7 @@ impl Qp {
                 .is_some()
             {}
             context.resources.sends.clear();
-            context.resources.written_back = 0;
+            context.resources.keys.written_back = 0;
             context.resources.keys.paging.forget_failure();
             context.resources.link = Link::default();
             if let Some(queue) = &mut *self.receives.lock() {

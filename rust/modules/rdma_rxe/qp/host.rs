@@ -223,7 +223,7 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
     }
 
     fn awaits_memory(&self) -> bool {
-        self.resources.keys.paging.is_busy() || self.resources.written_back != 0
+        self.resources.keys.paging.is_busy() || self.resources.keys.written_back != 0
     }
 
     #[inline]

@@ -87,8 +87,6 @@ pub(crate) struct Resources {
     pub(crate) link: Link,
     pub(crate) cork: Cork,
     pub(crate) lender: Arc<Lender>,
-    /// The bytes that the FLUSH under way has made persistent.
-    pub(crate) written_back: u64,
 }
 
 /// What only a poll, or a change of attributes, may touch.
@@ -226,7 +224,6 @@ impl Context {
                 link: Link::default(),
                 cork: Cork::default(),
                 lender: Lender::new()?,
-                written_back: 0,
             },
             attributes: KBox::new(Attributes::RESET, GFP_KERNEL_ACCOUNT)?,
             wake_at: Instant::ZERO,

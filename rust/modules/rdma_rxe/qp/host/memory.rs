@@ -180,7 +180,7 @@ impl Host<'_, '_, '_> {
         }
         let access = Access(transport::Access::for_flush(scope.placement).0);
         let claim = Claim::remote(self.qp.pd, target, access);
-        let from = core::mem::take(&mut self.resources.written_back).min(len);
+        let from = core::mem::take(&mut self.resources.keys.written_back).min(len);
         let to = match scope.is_persistent() {
             true => len.min(from + WRITE_BACK),
             false => len,
@@ -191,7 +191,8 @@ impl Host<'_, '_, '_> {
                 memory.flush(offset + from, (to - from) as usize, scope.is_persistent())
             })?;
         if to < len {
-            (self.resources.written_back, self.output.outcome.unfinished) = (to, true);
+            self.resources.keys.written_back = to;
+            self.output.outcome.unfinished = true;
             return Err(Fault::Later);
         }
         Ok(())
