@@ -119,13 +119,8 @@ impl Namespace {
 
     /// Whether an IPv6 wildcard excludes IPv4 by default: `net.ipv6.bindv6only`.
     pub fn binds_ipv6_only(&self) -> bool {
-        #[cfg(CONFIG_IPV6)]
-        {
-            // SAFETY: The namespace is alive. The sysctl may change, so it is read once.
-            unsafe { (&raw const (*self.as_raw()).ipv6.sysctl.bindv6only).read_volatile() != 0 }
-        }
-        #[cfg(not(CONFIG_IPV6))]
-        false
+        // SAFETY: The namespace is alive.
+        unsafe { bindings::net_bindv6only(self.as_raw()) }
     }
 }
 

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest runs the kernel that was chosen, and the modules tell their version."""
+"""The guest runs the kernel that was chosen, and the modules fit it and tell their version."""
 
 import os
 import subprocess
 
-from harness import MODULES, RUST, TOP, runs_on
+from harness import MODULES, RUST, TOP, runs_on, traffic
 
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -30,3 +30,15 @@ def test_version_in_sysfs(guest):
     ours = [name for name in MODULES if guest.is_rust(name)]
     for name in ours + ["rdma_rust"] * bool(ours):
         assert guest.read(f"/sys/module/{name}/version").strip() == version.strip()
+
+
+@runs_on(RUST)
+def test_the_sysctl_for_ipv6_wildcards_is_found(guest):
+    """It lies behind a member of struct net that bindgen misreads on some kernels."""
+    a, b = guest.pair()
+    for only_ipv6 in 1, 0:
+        b.run(f"sysctl net.ipv6.bindv6only={only_ipv6}")
+        server = b.serve("rping -s -a :: -C 1", cm=traffic.RPING_PORT)
+        client = a.run(f"rping -c -a {b.ipv4} -C 1", check=False)
+        assert ("RDMA_CM_EVENT_REJECTED" in client.stderr) == bool(only_ipv6), client
+        server.kill().wait(check=False)

@@ -27,6 +27,16 @@ void rdma_helper_inet_get_local_port_range(const struct net *net, int *low, int 
 	inet_get_local_port_range(net, low, high);
 }
 
+/* bindgen can drop a member of struct ns_common, and then misplaces the fields of struct net. */
+bool rdma_helper_net_bindv6only(const struct net *net)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	return READ_ONCE(net->ipv6.sysctl.bindv6only);
+#else
+	return false;
+#endif
+}
+
 void rdma_helper_dev_hold(struct net_device *dev)
 {
 	dev_hold(dev);
