@@ -46,6 +46,7 @@ class Debian:
                 'Depends: gcc-14' 'Maintainer: test' 'Description: alias' >/tmp/alias/DEBIAN/control
             cd /srv; dpkg-deb --build /tmp/alias .; dpkg-scanpackages . >Packages; apt-get update
             apt-get install linux-binary-unsigned-{self.release} linux-modules-{self.release}
+            apt-get install linux-headers-{self.release} '?name(^linux-source-)'
             # The rest of linux-image would only add an initramfs.
             cp /lib/modules/{self.release}/vmlinuz.unsigned /boot/vmlinuz-{self.release}
             cp /lib/modules/{self.release}/config /boot/config-{self.release}
