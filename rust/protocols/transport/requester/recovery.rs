@@ -302,7 +302,7 @@ impl Requester {
             } else {
                 0
             };
-            let length = length.max(burst).max(self.catch_up_length(previous));
+            let length = length.max(burst);
             self.start_repair(
                 cx,
                 Cause::Data,

@@ -127,14 +127,13 @@ fn a_longer_route_is_not_taken_for_a_queue() {
 }
 
 #[test]
-fn several_gaps_are_repaired_in_a_round_trip() {
+fn a_long_lossy_link_repairs_a_gap_in_each_round_trip() {
     let mut setup = on(50, 15 * MS, 1000);
     (setup.path.loss, setup.attributes.ack_timeout) = (0.01, 17);
     let result = report(stream(setup, write(0, 1 << 16), 16, 20 * SECOND));
-    // Each round trip would otherwise move on by the 100 packets between two losses at best.
-    let packets = 64 * result.world[A].device.sent.len() as u64;
-    assert!(packets > 112 * result.counter(Counter::Repairs));
-    assert!(result.total() > 0.5);
+    // A round trip can then move on by the 100 packets between two losses, 0.58 of this link.
+    assert_eq!(result.counter(Counter::GoBackN), 0);
+    assert!(result.total() > 0.45);
 }
 
 #[test]

@@ -3,20 +3,8 @@
 //! The packets that wait beyond a gap. Nothing tells which of them are missing too, and the
 //! responder holds them only for a time.
 
-use super::{
-    Repair,
-    Requester, //
-};
-use crate::{
-    context::Context,
-    sequence::{
-        span,
-        Seq, //
-    }, //
-};
-
-/// So many packets beyond a gap are unlikely to hide further ones.
-const SHORT_BACKLOG: Seq = 32;
+use super::Requester;
+use crate::context::Context;
 
 impl Requester {
     /// Returns whether the path is so slow that the responder drops what it holds after a repair or
@@ -38,21 +26,5 @@ impl Requester {
         }
         let (_, since) = self.recovery.backlog;
         cx.now - since + self.rtt.smoothed() > cx.settings.attributes.gap_timeout()
-    }
-
-    /// Returns how many packets to send again from a gap on, in case more of them are missing.
-    ///
-    /// The packets that left before the `previous` repair have arrived or are lost. If they are
-    /// many, gaps open faster than one in each round trip closes them. Most of the extra packets
-    /// are duplicates, so their number grows only while the path has room to spare.
-    pub(super) fn catch_up_length(&self, previous: Option<Repair>) -> u32 {
-        previous.map_or(0, |repair| {
-            let last = span(repair.start, repair.end);
-            let affordable = match self.rtt.queueing() < self.rtt.min() / 4 {
-                true => 2 * last,
-                false => last - last.div_ceil(4),
-            };
-            affordable.min(span(self.unacked + SHORT_BACKLOG, repair.recovery_point) / 3)
-        })
     }
 }
