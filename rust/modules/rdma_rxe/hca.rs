@@ -131,7 +131,7 @@ impl Hca {
     }
 
     /// Counts for QP number `qpn`, in the `set` that it is bound to.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(
         &self,
         qpn: u32,

@@ -104,7 +104,7 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
         flow.is_some_and(|flow| flow.offloads(&self.qp.hca))
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_send(&mut self, index: u32) -> bool {
         self.take_send(index)
     }
@@ -137,6 +137,7 @@ impl<'p> transport::Host for Host<'_, '_, 'p> {
         self.report_send(status);
     }
 
+    #[inline(always)]
     fn start_receive(&mut self) -> Option<Result<u32, (Status, Cause)>> {
         self.take_receive()
     }

@@ -180,6 +180,7 @@ impl Intake<'_, '_> {
         self.context.engine.handle_packet(&mut host, self.now, run);
     }
 
+    #[inline(always)]
     fn count(&self, addresses: Addresses, packets: usize, bytes: usize) {
         self.output.count(Counter::ReceivedPackets, packets);
         self.output.count(

@@ -93,7 +93,7 @@ impl<'a> Output<'a> {
     }
 
     /// Adds to one of the QP's counters.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, counter: impl Into<Index>, amount: usize) {
         self.hca.count(
             self.qp.qpn().get(),
