@@ -129,7 +129,9 @@ def test_the_next_boot(boot):
     second.run("ip link set veth_a name eth0; systemctl start multi-user.target")
     assert parents(guest)["rxe_eth0"] == "eth0"
     assert second.run("ls /mnt").stdout == "served\n"
-    guest.until(f"[ -b {nvme.DISK} ]")
+    print(second.run("journalctl --sync; journalctl -u nvmf-autoconnect").stdout)
+    # The discovery controller has taken the first number.
+    guest.until("[ -b /dev/nvme?n1 ]", timeout=30)
 
     second.run("umount /mnt\n" + DISABLE)
     assert "rxe_eth0" not in parents(guest)
