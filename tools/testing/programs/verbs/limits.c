@@ -23,7 +23,7 @@ CASE(advertised)
 	CHECK(d.max_qp_rd_atom >= 128 && d.max_qp_init_rd_atom >= 128 && d.max_res_rd_atom >= 0x3f000);
 	CHECK(d.max_srq >= MEGA - 0x20001 && d.max_srq_wr >= MEGA && d.max_srq_sge >= 27);
 	CHECK(d.max_mcast_grp >= 8192 && d.max_mcast_qp_attach >= 56);
-	CHECK(d.max_total_mcast_qp_attach >= 0x70000 && d.page_size_cap == 0xfffff000);
+	CHECK(d.max_total_mcast_qp_attach >= 0x70000 && d.page_size_cap == (uint32_t)-CPU_PAGE);
 	CHECK(d.vendor_id == 0xffffff && d.atomic_cap == IBV_ATOMIC_HCA && d.local_ca_ack_delay == 15);
 	OK(ibv_query_port(host_a.context, 1, &port));
 	CHECK(port.max_msg_sz == 1u << 31 && port.max_mtu == IBV_MTU_4096);

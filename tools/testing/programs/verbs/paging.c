@@ -98,11 +98,11 @@ PAGING_CASE(unmapped_address)
 	EXPECT(a, REM_ACCESS_ERR);
 	CHECK(is_filled(pages, SIZE, a->seed));
 
-	OK(munmap(pages + 3 * PAGE, PAGE));
+	OK(munmap(pages + 3 * CPU_PAGE, CPU_PAGE));
 	for (int i = 0; i < 2; i++) {
 		join(a, a->peer);
-		post_remote(a, IBV_WR_RDMA_READ, piece(a, 0, i ? SIZE : 8), pages + !i * 3 * PAGE,
-			    far->rkey);
+		post_remote(a, IBV_WR_RDMA_READ, piece(a, 0, i ? SIZE : 8),
+			    pages + !i * 3 * CPU_PAGE, far->rkey);
 		EXPECT(a, REM_ACCESS_ERR);
 	}
 	join(a, a->peer);
@@ -124,10 +124,10 @@ static atomic_bool finished;
 static void *disturb(void *pages)
 {
 	for (uint32_t state = 1; !finished; usleep(next_random(&state) % 3000)) {
-		uint8_t *page = pages + next_random(&state) % (SIZE / PAGE) * PAGE;
+		uint8_t *page = pages + next_random(&state) % (SIZE / CPU_PAGE) * CPU_PAGE;
 
 		if (next_random(&state) % 16)
-			OK(madvise(page, PAGE, MADV_DONTNEED));
+			OK(madvise(page, CPU_PAGE, MADV_DONTNEED));
 		else if (!fork())
 			_exit(0);
 		else
@@ -157,7 +157,7 @@ static bool is_resident(uint8_t *page)
 {
 	unsigned char state;
 
-	OK(mincore(page, PAGE, &state));
+	OK(mincore(page, CPU_PAGE, &state));
 	return state & 1;
 }
 
@@ -169,7 +169,7 @@ PAGING_CASE(prefetch)
 	OK(advise(host_b.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, range));
 	CHECK(!is_resident(pages));
 	OK(advise(host_b.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, range));
-	CHECK(is_resident(pages) && is_resident(pages + SIZE - PAGE));
+	CHECK(is_resident(pages) && is_resident(pages + SIZE - CPU_PAGE));
 
 	CHECK(advise(MADE(ibv_alloc_pd(host_b.context)), IBV_ADVISE_MR_ADVICE_PREFETCH, range));
 	CHECK(advise(host_b.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, piece(a->peer, 0, PAGE)));

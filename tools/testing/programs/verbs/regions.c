@@ -15,7 +15,7 @@ static bool writes(struct end *a, const void *address, uint32_t key)
 CASE(other_address)
 {
 	PAIR();
-	uint64_t address = 0xabcd00000000 + 100;
+	uint64_t address = 0xabcd00000000 + (uintptr_t)(b->data + 100) % CPU_PAGE;
 	struct ibv_mr *mr = MADE(ibv_reg_mr_iova(host_b.pd, b->data + 100, 2 * PAGE, address, ALL));
 
 	CHECK(!writes(a, b->data + 100, mr->rkey) && is_untouched(b));
@@ -41,14 +41,14 @@ CASE(zero_based)
 
 CASE(bad_registrations)
 {
-	uint8_t *pages = map_pages(2 * PAGE);
+	uint8_t *pages = map_pages(2 * CPU_PAGE);
 
 	REFUSED(ibv_reg_mr(host_a.pd, pages, PAGE, IBV_ACCESS_REMOTE_WRITE), EINVAL);
 	REFUSED(ibv_reg_mr(host_a.pd, pages, -PAGE, ALL), EINVAL);
 	OK(mprotect(pages, PAGE, PROT_READ));
 	REFUSED(ibv_reg_mr(host_a.pd, pages, PAGE, ALL), EFAULT);
-	OK(munmap(pages + PAGE, PAGE));
-	REFUSED(ibv_reg_mr(host_a.pd, pages, 2 * PAGE, 0), EFAULT);
+	OK(munmap(pages + CPU_PAGE, CPU_PAGE));
+	REFUSED(ibv_reg_mr(host_a.pd, pages, 2 * CPU_PAGE, 0), EFAULT);
 }
 
 CASE(new_rights)

@@ -18,6 +18,8 @@
 
 #define PAGE 4096
 #define SIZE (16 * PAGE)
+/* What can be mapped by itself. SIZE holds at least four, for pages of up to 16 KiB. */
+#define CPU_PAGE ((size_t)getpagesize())
 #define GRH 40
 #define QKEY 0x1234
 #define REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
