@@ -24,7 +24,7 @@ pub type AtomicFlag = Atomic<bool>;
 /// `Stored` must have the same size, alignment and valid values.
 pub unsafe trait Word: Copy {
     /// What the kernel's operations take it for.
-    type Stored: AtomicType;
+    type Stored: AtomicType + Sync;
 }
 
 macro_rules! plain_words {
