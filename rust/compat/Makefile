@@ -11,7 +11,7 @@ rust-lacks := $(call words-not-in,$(objtree)/rust/libkernel.rmeta,AtomicFlag ato
 	const_assert EHWPOISON EMSGSIZE MemoryBarrier PARAM_OPS_BOOL PollCondVarBox \
 	rcu_barrier SpinLockIrq this_module)
 rust-lacks += $(call words-not-in,$(objtree)/rust/libbindings.rmeta,HRTIMER_NORESTART \
-	kvfree_rcu_head)
+	kvfree_rcu_head show_const)
 
 c-lacks := $(call words-not-in,$(addprefix $(srctree)/include/,net/gro.h rdma/ib_umem.h \
 	rdma/ib_verbs.h rdma/uverbs_ioctl.h),ib_no_udata_io ib_umem_get_va resize_user_cq \
@@ -31,6 +31,8 @@ RUSTFLAGS_REMOVE_rust/compat/backports/backports.o := $(as-kernel)
 RUSTFLAGS_rust/compat/backports/backports.o := $(rust-lacks:%=--cfg=lacks_%)
 
 ccflags-y += $(c-lacks:%=-DLACKS_%) -include $(src)/rust/compat/backports/backports.h
+# That file declares each export itself.
+CFLAGS_rust/abstractions/rdma_bindings/exports.o += -ULACKS_tunnel_by_sock
 
 # These change a name, a sign or a `const`, and no layout.
 # The kernel writes to no sysctl table of the first namespace.

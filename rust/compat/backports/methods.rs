@@ -7,6 +7,7 @@
 use kernel::alloc::{
     AllocError,
     Allocator,
+    Box,
     Flags,
     Vec, //
 };
@@ -31,5 +32,20 @@ impl<A: Allocator> VecExt for Vec<u8, A> {
     #[inline]
     fn zeroed(len: usize, flags: Flags) -> Result<Self, AllocError> {
         Self::from_elem(0, len, flags)
+    }
+}
+
+/// More of [`Box`].
+pub trait BoxExt: Sized {
+    /// Makes a box whose contents are all zeros.
+    fn zeroed(flags: Flags) -> Result<Self, AllocError>;
+}
+
+impl<T: pin_init::Zeroable, A: Allocator + 'static> BoxExt for Box<T, A> {
+    #[inline]
+    fn zeroed(flags: Flags) -> Result<Self, AllocError> {
+        use pin_init::InPlaceWrite;
+        let Ok(this) = Self::new_uninit(flags)?.write_init(pin_init::init_zeroed());
+        Ok(this)
     }
 }

@@ -14,7 +14,8 @@ pub(crate) fn now() -> Instant {
     Instant::from_nanos((time::Instant::now() - BOOT).as_nanos() as u64)
 }
 
+/// Rounds up, so that a timer is never early.
 #[inline]
 pub(crate) fn to_kernel(instant: Instant) -> time::Instant {
-    BOOT + Delta::from_nanos(instant.as_nanos().try_into().unwrap_or(i64::MAX))
+    BOOT + Delta::from_micros(instant.as_nanos().div_ceil(1000) as i64)
 }

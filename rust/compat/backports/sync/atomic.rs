@@ -107,6 +107,19 @@ impl<T> Atomic<*mut T> {
     pub fn store(&self, pointer: *mut T, order: impl ReleaseOrRelaxed) {
         (**self).store(pointer as usize, order)
     }
+
+    /// Replaces the pointer if it is `old`. Either way, returns what it was.
+    #[inline]
+    pub fn cmpxchg(
+        &self,
+        old: *mut T,
+        new: *mut T,
+        order: impl Ordering,
+    ) -> Result<*mut T, *mut T> {
+        let pointer = |address| address as *mut T;
+        let result = (**self).cmpxchg(old as usize, new as usize, order);
+        result.map(pointer).map_err(pointer)
+    }
 }
 
 /// Reads the pointer in `place`.

@@ -33,7 +33,7 @@ struct Request<T> {
     #[pin]
     link: Opaque<bindings::rdma_dev_addr>,
     handler: Arc<T>,
-    namespace: ARef<Namespace>,
+    _namespace: ARef<Namespace>,
 }
 
 /// A lookup, running or finished.
@@ -60,7 +60,7 @@ impl<T: Handler> Lookup<T> {
                 ..link.0
             }),
             handler,
-            namespace: namespace.into(),
+            _namespace: namespace.into(),
         };
         let request = KBox::pin(request, GFP_KERNEL_ACCOUNT)?;
         let mut source = net::address::to_storage(source);

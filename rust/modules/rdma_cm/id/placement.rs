@@ -190,8 +190,8 @@ impl CmaId {
             // An iWARP port has one GID, which also serves the VLANs of its device.
             let entry = port.gid_entry(0).ok()?;
             let own = entry.net_device().ok()?;
-            let is_on = |vlan: &net::Device, parent| vlan.vlan_parent().as_ref() == Some(parent);
-            let related = own == device || is_on(&device, &own) || is_on(&own, &device);
+            let is_on = |vlan: &net::Device, parent| vlan.vlan_parent().as_deref() == Some(parent);
+            let related = *own == *device || is_on(&device, &*own) || is_on(&own, &*device);
             return (related && own.is_in(self.namespace())).then_some(entry);
         }
         if link.is_ethernet() || any_link {

@@ -98,7 +98,7 @@ impl Registration {
         let undo = ScopeGuard::new(|| withdraw(device));
 
         // SAFETY: The device is valid and the attribute is static.
-        to_result(unsafe { bindings::device_create_file(raw, ABI_VERSION.0.get()) })?;
+        to_result(unsafe { bindings::device_create_file(raw, ABI_VERSION.0.get().cast()) })?;
         // SAFETY: The client is pinned, and `drop` unregisters it before it is freed.
         to_result(unsafe { bindings::ib_register_client(client.get()) })?;
         undo.dismiss();
@@ -114,7 +114,7 @@ impl Registration {
 fn withdraw(device: &Device) {
     let raw = ptr::from_ref(device).cast_mut().cast();
     // SAFETY: The device is valid. Removing an attribute that it lacks does nothing.
-    unsafe { bindings::device_remove_file(raw, ABI_VERSION.0.get()) };
+    unsafe { bindings::device_remove_file(raw, ABI_VERSION.0.get().cast()) };
     DEVICE.store(ptr::null_mut(), Release);
 }
 
