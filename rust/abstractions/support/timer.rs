@@ -3,7 +3,7 @@
 //! A one-shot timer that keeps its owner alive.
 //!
 //! It is a high-resolution timer that expires in softirq context: the timer wheel can be seconds
-//! late with a long timeout and cannot express a short one. Unlike the `kernel` crate's, it needs
+//! late with a long timeout and cannot express a short one. Unlike `HrTimer`, it needs
 //! no handle, and can be moved or cancelled under a spinlock that its callback takes.
 //!
 //! C header: [`include/linux/hrtimer.h`](srctree/include/linux/hrtimer.h)

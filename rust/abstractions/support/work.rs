@@ -74,7 +74,7 @@ pub enum Kind {
 ///     }
 /// }
 ///
-/// let queue = OwnedQueue::new(c"example", Kind::Unbound)?;
+/// let queue = OwnedQueue::new(c"example", Kind::PerCpu)?;
 /// queue.enqueue(KBox::pin_init(pin_init!(Job { work <- new_work!() }), GFP_KERNEL)?);
 /// // This waits for the job.
 /// drop(queue);

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from .placement import DISSOLVED, HELPERS, crate_of
-from .plan import COMMON, TOP, PlanError, substituted
+from .plan import COMMON, TOP, PlanError
 from .tree import Tree
 
 HEADER = "include/bindings.h"
@@ -86,7 +86,7 @@ def add_wrappers(tree: Tree, files: dict[str, str]) -> None:
     for origin in sorted((TOP / HELPERS).glob("*.c")):
         if crate_of(f"{HELPERS}/{origin.name}") not in DISSOLVED:
             continue
-        for wrapper in WRAPPER.finditer(substituted(str(origin), origin.read_text())):
+        for wrapper in WRAPPER.finditer(origin.read_text()):
             if wrapper["name"] in used and wrapper["name"] not in _kernel_wrappers(tree.source):
                 _add_wrapper(tree, wrapper, origin)
         for kind, name, value in CONSTANT.findall(origin.read_text()):

@@ -292,7 +292,7 @@ void rdma_helper_udp_accept_batches(struct sock *sk)
 	udp_allow_gso(sk);
 }
 
-/* RoCEv2 has its own checksum, and a socket for IPv4 beside this one. */
+/* Accepts zero checksums, as tunnels do, and leaves IPv4 to a socket of its own. */
 void rdma_helper_udp6_set_options(struct sock *sk)
 {
 	if (IS_ENABLED(CONFIG_IPV6)) {
