@@ -9,34 +9,34 @@
 #include <rdma/ib_verbs.h>
 
 TRACE_EVENT(rxe_qp_error,
-	TP_PROTO(const struct ib_device *device, u32 qpn, u32 vendor_err, const char *text),
+	TP_PROTO(const struct ib_device *device, u32 qpn, u32 vendor_err, struct va_format *text),
 	TP_ARGS(device, qpn, vendor_err, text),
 	TP_STRUCT__entry(
 		__string(device, device->name)
 		__field(u32, qpn)
 		__field(u32, vendor_err)
-		__string(text, text)
+		__vstring(text, text->fmt, text->va)
 	),
 	TP_fast_assign(
 		__assign_str(device);
 		__entry->qpn = qpn;
 		__entry->vendor_err = vendor_err;
-		__assign_str(text);
+		__assign_vstr(text, text->fmt, text->va);
 	),
 	TP_printk("device=%s qpn=%u vendor_err=%u: %s", __get_str(device), __entry->qpn,
 		  __entry->vendor_err, __get_str(text))
 );
 
 TRACE_EVENT(rxe_refused,
-	TP_PROTO(int error, const char *text),
+	TP_PROTO(int error, struct va_format *text),
 	TP_ARGS(error, text),
 	TP_STRUCT__entry(
 		__field(int, error)
-		__string(text, text)
+		__vstring(text, text->fmt, text->va)
 	),
 	TP_fast_assign(
 		__entry->error = error;
-		__assign_str(text);
+		__assign_vstr(text, text->fmt, text->va);
 	),
 	TP_printk("error=%d: %s", __entry->error, __get_str(text))
 );

@@ -5,64 +5,30 @@
 //! C header: `include/trace/events/rdma_rxe.h`
 
 use crate::bindings;
-use core::fmt::{
-    self,
-    Arguments,
-    Write, //
+use kernel::{
+    fmt::Arguments,
+    prelude::*, //
 };
-use kernel::prelude::*;
-
-const CAPACITY: usize = 192;
-
-/// A sentence for C. It is formatted without an allocation, and cut off if it is too long.
-pub(crate) struct Line {
-    bytes: [u8; CAPACITY],
-    len: usize,
-}
-
-impl Line {
-    pub(crate) fn new(text: Arguments<'_>) -> Self {
-        let mut this = Self {
-            bytes: [0; CAPACITY],
-            len: 0,
-        };
-        // What fits is worth having in any case.
-        let _ = this.write_fmt(text);
-        this
-    }
-
-    pub(crate) fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
-    }
-}
-
-impl Write for Line {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = self.bytes.iter_mut().take(CAPACITY - 1).skip(self.len);
-        for (place, byte) in room.zip(text.bytes()) {
-            *place = byte;
-            self.len += 1;
-        }
-        Ok(())
-    }
-}
 
 /// Says why a verb returns `error`, and returns that. Works in any context.
+///
+/// The reason is formatted only if someone listens.
 #[cold]
 pub fn refusal(error: Error, reason: Arguments<'_>) -> Error {
-    let line = Line::new(reason);
-    // SAFETY: The text is a C string, which the function only reads.
-    unsafe { bindings::explain_refusal(error.to_errno(), line.as_c_str().as_char_ptr()) };
+    let format = c"%pA".as_char_ptr();
+    // SAFETY: `%pA` takes a pointer to `Arguments`.
+    unsafe { bindings::explain_refusal(error.to_errno(), format, &raw const reason) };
     error
 }
 
 /// Says what has put QP number `qpn` into an error state. Works in any context.
 #[cold]
 pub fn qp_error(device: &rdma::Device, qpn: u32, vendor_error: u8, text: Arguments<'_>) {
-    let line = Line::new(text);
-    let text = line.as_c_str().as_char_ptr();
-    // SAFETY: The device is alive and the text is a C string. The function only reads them.
-    unsafe { bindings::explain_qp_error(device.as_raw(), qpn, vendor_error.into(), text) };
+    let (device, format) = (device.as_raw(), c"%pA".as_char_ptr());
+    // SAFETY: The device is alive and is only read. `%pA` takes a pointer to `Arguments`.
+    unsafe {
+        bindings::explain_qp_error(device, qpn, vendor_error.into(), format, &raw const text)
+    };
 }
 
 /// Evaluates to `EINVAL`, and says which argument has broken which rule.

@@ -2,17 +2,15 @@
 
 //! Driver details in a netlink answer about a resource.
 
-use crate::{
-    bindings,
-    explain::Line, //
-};
+use crate::bindings;
 use core::{
     fmt::Arguments,
     marker::PhantomData, //
 };
 use kernel::{
     error::to_result,
-    prelude::*, //
+    prelude::*,
+    str::CString, //
 };
 
 /// A table of named values.
@@ -64,9 +62,9 @@ impl Report<'_> {
         unsafe { bindings::is_network_administrator() }
     }
 
-    /// Adds a sentence.
+    /// Adds a sentence. May sleep.
     pub fn sentence(&mut self, name: &CStr, value: Arguments<'_>) -> Result {
-        self.text(name, Line::new(value).as_c_str())
+        self.text(name, &CString::try_from_fmt(value)?)
     }
 
     /// Adds a number.

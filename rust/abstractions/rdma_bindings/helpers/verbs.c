@@ -127,17 +127,29 @@ bool rdma_helper_is_network_administrator(void)
 	return ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
 }
 
+__printf(4, 5)
 void rdma_helper_explain_qp_error(const struct ib_device *device, u32 qpn, u32 vendor_err,
-				  const char *text)
+				  const char *format, ...)
 {
-	trace_rxe_qp_error(device, qpn, vendor_err, text);
-	pr_debug("%s: QP %u: %s\n", device->name, qpn, text);
+	va_list arguments;
+	struct va_format text = { .fmt = format, .va = &arguments };
+
+	va_start(arguments, format);
+	trace_rxe_qp_error(device, qpn, vendor_err, &text);
+	pr_debug("%s: QP %u: %pV\n", device->name, qpn, &text);
+	va_end(arguments);
 }
 
-void rdma_helper_explain_refusal(int error, const char *text)
+__printf(2, 3)
+void rdma_helper_explain_refusal(int error, const char *format, ...)
 {
-	trace_rxe_refused(error, text);
-	pr_debug("rdma_rxe: %s: %s\n", current->comm, text);
+	va_list arguments;
+	struct va_format reason = { .fmt = format, .va = &arguments };
+
+	va_start(arguments, format);
+	trace_rxe_refused(error, &reason);
+	pr_debug("rdma_rxe: %s: %pV\n", current->comm, &reason);
+	va_end(arguments);
 }
 
 void rdma_helper_trace_rxe_post(const struct ib_device *device, u32 qpn, u64 wr_id,
