@@ -4,12 +4,15 @@
 //!
 //! A type's own item goes before that of a trait, so a function needs no probe.
 
-use kernel::alloc::{
-    AllocError,
-    Allocator,
-    Box,
-    Flags,
-    Vec, //
+use kernel::{
+    alloc::{
+        AllocError,
+        Allocator,
+        Box,
+        Flags,
+        Vec, //
+    },
+    time::Delta, //
 };
 
 /// `hrtimer_restart`, where it is a plain integer.
@@ -47,5 +50,18 @@ impl<T: pin_init::Zeroable, A: Allocator + 'static> BoxExt for Box<T, A> {
         use pin_init::InPlaceWrite;
         let Ok(this) = Self::new_uninit(flags)?.write_init(pin_init::init_zeroed());
         Ok(this)
+    }
+}
+
+/// More of [`Delta`].
+pub trait DeltaExt {
+    /// Rounds up to whole microseconds, so that a timer is never early.
+    fn from_nanos(nanos: i64) -> Self;
+}
+
+impl DeltaExt for Delta {
+    #[inline]
+    fn from_nanos(nanos: i64) -> Self {
+        Self::from_micros(nanos.saturating_add(999).div_euclid(1000))
     }
 }

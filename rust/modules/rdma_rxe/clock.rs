@@ -2,7 +2,10 @@
 
 //! The kernel's monotonic clock, in the transport's terms.
 
-use kernel::time::Delta;
+use kernel::{
+    prelude::*,
+    time::Delta, //
+};
 use support::time::{
     self,
     BOOT, //
@@ -14,8 +17,7 @@ pub(crate) fn now() -> Instant {
     Instant::from_nanos((time::Instant::now() - BOOT).as_nanos() as u64)
 }
 
-/// Rounds up, so that a timer is never early.
 #[inline]
 pub(crate) fn to_kernel(instant: Instant) -> time::Instant {
-    BOOT + Delta::from_micros(instant.as_nanos().div_ceil(1000) as i64)
+    BOOT + Delta::from_nanos(instant.as_nanos().try_into().unwrap_or(c_longlong::MAX))
 }
