@@ -183,9 +183,9 @@ impl Qp {
             .engine
             .deadline()
             .or_else(|| this.next_flush(context, now));
+        let delayed_until = context.resources.out_of_order.next_due();
         Self::wake_by(this, context, now, deadline);
         Self::wake_by(this, context, now, lags_until);
-        let delayed_until = context.resources.out_of_order.next_due();
         Self::wake_by(this, context, now, delayed_until);
         let workers = &this.hca.workers;
         if context.resources.keys.paging.is_wanted() {
@@ -249,6 +249,7 @@ impl Qp {
     }
 
     /// A deadline moves with each acknowledgement, so the timer is only ever brought forward.
+    #[inline(always)]
     fn wake_by(this: &Arc<Self>, context: &mut Context, now: Instant, deadline: Option<Instant>) {
         let is_needed = |&deadline: &Instant| context.wake_at <= now || deadline < context.wake_at;
         if let Some(deadline) = deadline.filter(is_needed) {

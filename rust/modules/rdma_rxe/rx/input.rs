@@ -165,7 +165,7 @@ impl Intake<'_, '_> {
         verbs::trace::packet_in(&self.qp.hca.core, self.qp.qpn().get(), || {
             kind::describe(run)
         });
-        match self.qp.hca.faults.is_armed() {
+        match self.output.has_faults {
             true => self.handle_with_faults(run),
             false => self.deliver(run),
         }

@@ -70,6 +70,8 @@ pub(crate) struct Output<'a> {
     qp: &'a Qp,
     /// The set that the QP is bound to.
     counters: Option<Arc<Counters>>,
+    /// The device had faults to inject when the poll began. To ask it is a call into C.
+    pub(crate) has_faults: bool,
     pub(crate) batch: Batch<'a>,
     /// The batch holds an ACK that waited for the next packet.
     pub(crate) has_piggyback: bool,
@@ -85,6 +87,7 @@ impl<'a> Output<'a> {
             hca: &qp.hca,
             qp,
             counters: resources.counters.clone(),
+            has_faults: qp.hca.faults.is_armed(),
             batch: Batch::new(qp.hca.workers.pages.local()),
             has_piggyback: false,
             peer: None,

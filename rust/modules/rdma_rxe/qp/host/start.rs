@@ -37,7 +37,7 @@ impl Host<'_, '_, '_> {
             let (id, kind, len) = self.describe_send(index);
             (qp.public_id(id), kind.name(), len)
         });
-        if qp.hca.faults.is_armed() {
+        if self.output.has_faults {
             self.spoil_send(index);
         }
         true
@@ -81,7 +81,7 @@ impl Host<'_, '_, '_> {
                 taken.unwrap_or(0),
             )
         });
-        if qp.hca.faults.is_armed() {
+        if self.output.has_faults {
             let outcome = self.injected(Action::FailRequest, Kind::Receive);
             if let Some(status) = outcome.and_then(Outcome::status) {
                 return Some(Err((status, Cause::Injected)));
@@ -94,7 +94,7 @@ impl Host<'_, '_, '_> {
     #[inline]
     pub(super) fn injected_refusal(&self, op: &Op) -> Option<Refusal> {
         match op {
-            _ if !self.qp.hca.faults.is_armed() => None,
+            _ if !self.output.has_faults => None,
             Op::Send { position, .. } | Op::Write { position, .. } if !position.starts() => None,
             _ => self.injected(Action::RefuseRequest, op.into())?.refusal(),
         }

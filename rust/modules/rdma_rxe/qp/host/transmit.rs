@@ -151,7 +151,8 @@ impl Host<'_, '_, '_> {
     pub(super) fn send(&mut self, run: &Run<Source>) -> Result<(), Fault> {
         let (hca, pd, keys) = (&*self.qp.hca, self.qp.pd, &mut self.resources.keys);
         let flow = self.resources.link.flow.as_mut();
-        let Some(flow) = flow.filter(|_| !hca.faults.is_port_down()) else {
+        let is_down = self.output.has_faults && hca.faults.is_port_down();
+        let Some(flow) = flow.filter(|_| !is_down) else {
             self.output.count(Counter::SendErrors, run.count as usize);
             return Ok(());
         };
