@@ -40,6 +40,8 @@ stage_boot_modules() {
 		}' "$INDEX/modules.dep"); do
 		cp "$KERNEL/modules/$path" "$1/$((count++))-${path##*/}"
 	done
+	# This removes their signatures too, which are slow to check on an emulated processor.
+	[ "$count" -eq 10 ] || in_root "${CROSS}strip" --remove-section=.BTF --strip-debug "$1"/*.ko
 }
 
 # Debian's kernel has none.

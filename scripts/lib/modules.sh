@@ -18,7 +18,18 @@ make_modules() {
 # Builds what is stale, and sets MODULES to the folder that holds the .ko files.
 build_modules() {
 	MODULES=$OUT/${KERNEL##*/}
+	rm -f "$MODULES/fresh"
 	make_modules "$MODULES" "$@" modules || die "the modules did not build"
+}
+
+# Likewise, but without the seconds that kbuild takes to find that nothing has changed.
+refresh_modules() {
+	local inputs
+	MODULES=$OUT/${KERNEL##*/}
+	inputs=$(find "$TOP"/{K*,Makefile*,include,rust,scripts} "$KERNEL.done" -type f -printf '%p %C@\n' | digest)
+	[ "$(cat "$MODULES/fresh" 2>/dev/null)" != "$inputs" ] || return 0
+	build_modules
+	echo "$inputs" >"$MODULES/fresh"
 }
 
 # Clippy gets a folder of its own, or each switch between it and rustc would rebuild everything.
