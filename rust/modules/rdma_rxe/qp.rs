@@ -220,11 +220,17 @@ impl Operations for Qp {
 
     fn post_send(this: &Arc<Self>, requests: &mut SendList<'_, Self::Ah>) -> Result {
         check_sending(this.state())?;
-        let result = match &mut *this.poster.lock() {
-            Some(ring) => requests.move_to(ring, this.geometry()),
-            None => Err(EINVAL),
-        };
-        Self::run_from_anywhere(this);
+        let mut poster = this.poster.lock();
+        let ring = (*poster).as_mut().ok_or(EINVAL)?;
+        // Whoever posts before its last request is done tends to post more. If a worker sends
+        // them, they can leave together.
+        let is_busy = ring.waiting() > 0;
+        let result = requests.move_to(ring, this.geometry());
+        drop(poster);
+        match is_busy {
+            true => Self::run_later(this),
+            false => Self::run_from_anywhere(this),
+        }
         result
     }
 
