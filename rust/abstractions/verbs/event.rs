@@ -3,8 +3,8 @@
 //! The way from an object to its consumer's handlers.
 //!
 //! A consumer may call a verb under a lock that its handler takes. So no handler runs inside the
-//! call that causes its event, as `Documentation/infiniband/core_locking.rst` asks. They run in a
-//! softirq, and those of one object never at the same time.
+//! call that causes its event, as `Documentation/infiniband/core_locking.rst` asks. They run with
+//! bottom halves disabled, and those of one object never at the same time.
 
 use crate::{
     bindings,
@@ -15,8 +15,10 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{
+            Acquire,
             Atomic,
-            Relaxed, //
+            Relaxed,
+            Release, //
         },
         Arc, //
     },
@@ -27,6 +29,10 @@ use kernel::{
         Work,
         WorkItem, //
     }, //
+};
+use support::{
+    new_bh_lock,
+    sync::BhLock, //
 };
 
 /// The events of objects. Those that wait together are delivered in this order, which is the one
@@ -57,10 +63,13 @@ pub(crate) enum Target {
 ///
 /// # Invariants
 ///
-/// `target` is valid until `work` is disabled.
+/// `target` is valid while `is_alive` holds `true`.
 #[pin_data]
 struct Pending {
     target: Target,
+    /// Held while a handler runs.
+    #[pin]
+    is_alive: BhLock<bool>,
     completions: Atomic<u32>,
     /// A bit for each type of event.
     events: Atomic<u32>,
@@ -70,7 +79,7 @@ struct Pending {
 
 // SAFETY: The handlers may be called from any thread.
 unsafe impl Send for Pending {}
-// SAFETY: Only the work item follows the pointer, and it never runs twice at once.
+// SAFETY: Only the holder of the lock follows the pointer.
 unsafe impl Sync for Pending {}
 
 impl_has_work! {
@@ -82,6 +91,7 @@ impl Pending {
     fn new(target: Target) -> Result<Arc<Self>> {
         let this = pin_init!(Self {
             target,
+            is_alive <- new_bh_lock!(true, "Events::is_alive"),
             completions: Atomic::new(0),
             events: Atomic::new(0),
             work <- new_work!("Events"),
@@ -91,14 +101,33 @@ impl Pending {
 
     /// # Safety
     ///
-    /// Only the work item may call this.
+    /// The caller must hold `is_alive`, and that be `true`.
+    #[inline]
+    unsafe fn deliver_completions(&self) {
+        let Target::Cq(cq) = self.target else {
+            return;
+        };
+        for _ in 0..self.completions.xchg(0, Acquire) {
+            // SAFETY: The CQ is valid by the type invariant, and these are the arguments of its
+            // handler.
+            unsafe {
+                if let Some(handler) = (*cq).comp_handler {
+                    handler(cq, (*cq).cq_context);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold `is_alive`, and that be `true`.
     unsafe fn deliver(&self, kind: bindings::ib_event_type) {
         let mut event = bindings::ib_event {
             event: kind,
             ..Default::default()
         };
-        // SAFETY: The object is valid while the work item runs, and this is how its handler is
-        // meant to be called.
+        // SAFETY: The object is valid by the type invariant, and this is how its handler is meant
+        // to be called.
         unsafe {
             let (handler, context);
             (event.device, handler, context) = match self.target {
@@ -126,21 +155,16 @@ impl WorkItem for Pending {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        if let Target::Cq(cq) = this.target {
-            for _ in 0..this.completions.xchg(0, Relaxed) {
-                // SAFETY: The CQ is valid by the type invariant, and these are the arguments of
-                // its handler.
-                unsafe {
-                    if let Some(handler) = (*cq).comp_handler {
-                        handler(cq, (*cq).cq_context);
-                    }
-                }
-            }
+        let is_alive = this.is_alive.lock();
+        if !*is_alive {
+            return;
         }
+        // SAFETY: The lock is held, and says so.
+        unsafe { this.deliver_completions() };
         if this.events.load(Relaxed) != 0 {
             let events = this.events.xchg(0, Relaxed);
             for kind in ORDER.into_iter().filter(|kind| events & (1 << kind) != 0) {
-                // SAFETY: This is the work item.
+                // SAFETY: Likewise.
                 unsafe { this.deliver(kind) };
             }
         }
@@ -187,7 +211,7 @@ impl<C> Source<C> {
     ///
     /// `object` must stay valid until the result is dropped, and `kind` keep it as it is.
     pub(crate) unsafe fn new(object: *mut C, kind: fn(*mut C) -> Target) -> Result<Self> {
-        // INVARIANT: `drop` disables the work item.
+        // INVARIANT: `drop` clears `is_alive`.
         Pending::new(kind(object)).map(|pending| Self(Events(pending, PhantomData)))
     }
 
@@ -199,6 +223,7 @@ impl<C> Source<C> {
 impl<C> Drop for Source<C> {
     fn drop(&mut self) {
         let pending = &self.0 .0;
+        *pending.is_alive.lock() = false;
         // SAFETY: `self` keeps the work item alive.
         if unsafe { bindings::disable_work_sync(Work::raw_get(&raw const pending.work)) } {
             // SAFETY: Queueing gave up a reference for the run to take, and there will be no run.
@@ -207,12 +232,39 @@ impl<C> Drop for Source<C> {
     }
 }
 
-impl CqEvents {
-    /// Tells the consumer of a completion that it asked to hear of.
+/// A call of a CQ's completion handler that is due. Dropping it leaves the call to a softirq.
+pub struct Notification(CqEvents);
+
+impl Notification {
+    /// Calls the handler now, unless one is running, and so saves the step through the softirq.
+    ///
+    /// The handler may call any verb. So the caller must not be within one, nor hold a lock that
+    /// one takes, and interrupts must be on.
     #[inline]
-    pub fn completed(&self) {
-        self.0.completions.add(1, Relaxed);
-        self.schedule();
+    pub fn deliver(self) {
+        let pending = &self.0 .0;
+        if let Some(_guard) = pending.is_alive.try_lock().filter(|is_alive| **is_alive) {
+            // SAFETY: The lock is held, and holds `true`.
+            unsafe { pending.deliver_completions() };
+        }
+    }
+}
+
+impl Drop for Notification {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0 .0.completions.load(Relaxed) != 0 {
+            self.0.schedule();
+        }
+    }
+}
+
+impl CqEvents {
+    /// Notes a completion that the consumer asked to hear of.
+    #[inline]
+    pub fn completed(&self) -> Notification {
+        self.0.completions.fetch_add(1, Release);
+        Notification(self.clone())
     }
 
     /// Tells the consumer that a completion found no room.

@@ -23,7 +23,10 @@ use verbs::{
         Notify,
         Operations, //
     },
-    event::CqEvents,
+    event::{
+        CqEvents,
+        Notification, //
+    },
     Completion,
     Status,
     UserData, //
@@ -65,8 +68,12 @@ impl CompletionQueue {
         self.state.lock().entries.waiting() == 0
     }
 
-    /// Adds `completion`, and tells the consumer if it asked for that.
-    pub(crate) fn push(&self, completion: &Completion, solicited: bool) -> Result<(), Overflow> {
+    /// Adds `completion`. Returns a notification if the consumer asked for one.
+    pub(crate) fn push(
+        &self,
+        completion: &Completion,
+        solicited: bool,
+    ) -> Result<Option<Notification>, Overflow> {
         let mut state = self.state.lock();
         let stored = match &mut state.entries {
             Entries::User(ring, _) => ring.push_completion(completion).is_ok(),
@@ -84,12 +91,11 @@ impl CompletionQueue {
             true => Notify::Solicited,
             false => Notify::Next,
         };
-        if state.notify >= least {
-            state.notify = Notify::Never;
-            drop(state);
-            self.events.completed();
+        if state.notify < least {
+            return Ok(None);
         }
-        Ok(())
+        state.notify = Notify::Never;
+        Ok(Some(self.events.completed()))
     }
 }
 

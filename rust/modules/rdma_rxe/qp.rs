@@ -7,7 +7,7 @@
 
 mod attributes;
 pub(crate) mod host;
-mod poll;
+pub(crate) mod poll;
 pub(crate) mod state;
 
 use crate::{
@@ -35,6 +35,7 @@ use kernel::{
     },
     workqueue::new_work, //
 };
+use poll::Caller;
 use rdma::{
     Gid,
     QpState,
@@ -200,9 +201,9 @@ impl Operations for Qp {
 
     fn modify(this: &Arc<Self>, change: &Modification<'_>) -> Result {
         // What was posted before the change starts before it.
-        Self::run(this);
+        Self::run(this, Caller::Verb);
         this.change_attributes(change)?;
-        Self::run(this);
+        Self::run(this, Caller::Verb);
         Ok(())
     }
 
@@ -213,7 +214,7 @@ impl Operations for Qp {
         if this.hca.is_strict() {
             Self::run_later(this);
         } else if !Self::hold_requests(this) {
-            Self::run(this);
+            Self::run(this, Caller::Verb);
         }
         Ok(())
     }
@@ -268,7 +269,7 @@ impl Operations for Qp {
 
     fn destroy(this: &Arc<Self>) {
         // A program may send and exit without waiting.
-        Self::run(this);
+        Self::run(this, Caller::Verb);
         // A QP that still has a route must be there for the device to find.
         this.stop();
         this.siblings.numbers.remove(this.identity.number());

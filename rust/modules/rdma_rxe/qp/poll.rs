@@ -80,11 +80,24 @@ const TIME_IN_A_ROW: Duration = Duration::from_micros(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// Who has started a poll.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caller {
+    /// A consumer, which may hold a lock that its completion handler takes.
+    Verb,
+    /// A packet, the timer or a worker.
+    Device,
+}
+
 impl Qp {
     /// Polls the QP, and then the QPs of the same device that it sent to, or leaves that to
     /// a worker. Interrupts must be on.
-    pub(crate) fn run(this: &Arc<Self>) {
-        let run = || Self::poll(this).into_iter().for_each(Self::run_peers);
+    pub(crate) fn run(this: &Arc<Self>, caller: Caller) {
+        let run = || {
+            if let Some(peer) = Self::poll(this, caller) {
+                Self::run_peers(peer, caller);
+            }
+        };
         // Packets must not be lost while a worker is on its way.
         let urgent = this.inbox.is_crowded();
         if !with_bh_disabled(|| this.hca.workers.budget.spend(urgent, run)) {
@@ -92,11 +105,11 @@ impl Qp {
         }
     }
 
-    fn run_peers(mut peer: Arc<Self>) {
+    fn run_peers(mut peer: Arc<Self>, caller: Caller) {
         let until = clock::now() + TIME_IN_A_ROW;
         // The receiver and then the sender always get their polls, however slow the machine.
         for polls in 2..=POLLS_IN_A_ROW {
-            let Some(next) = Self::poll(&peer) else {
+            let Some(next) = Self::poll(&peer, caller) else {
                 return;
             };
             peer = next;
@@ -118,7 +131,7 @@ impl Qp {
             event.inspect(|&event| this.events.raise(event));
         }
         drop(context);
-        Self::run(this);
+        Self::run(this, Caller::Verb);
     }
 
     /// Answers a doorbell by setting the timer, if its request is part of a stream.
@@ -141,13 +154,13 @@ impl Qp {
 
     pub(super) fn run_from_anywhere(this: &Arc<Self>) {
         match may_disable_bh() && !this.hca.is_strict() {
-            true => Self::run(this),
+            true => Self::run(this, Caller::Verb),
             false => Self::run_later(this),
         }
     }
 
     /// Takes in what has arrived and sends what is due. Returns the local QP that it sent to.
-    fn poll(this: &Arc<Self>) -> Option<Arc<Self>> {
+    fn poll(this: &Arc<Self>, caller: Caller) -> Option<Arc<Self>> {
         let mut guard = this.context.lock();
         let context = &mut *guard;
         if context.destroyed {
@@ -204,6 +217,9 @@ impl Qp {
 
         if again {
             Self::run_later(this);
+        }
+        if let (Caller::Device, Some(notification)) = (caller, output.notification.take()) {
+            notification.deliver();
         }
         output.into_peer()
     }
@@ -274,7 +290,7 @@ impl Expire for Qp {
     }
 
     fn expired(this: Arc<Self>) {
-        Self::run(&this);
+        Self::run(&this, Caller::Device);
     }
 }
 
@@ -311,7 +327,7 @@ impl WorkItem<HANDOVER> for Qp {
                     .softirqs
                     .enqueue_on::<_, SOFTIRQ>(home, this.clone());
             }
-            None => Qp::run(&this),
+            None => Qp::run(&this, Caller::Device),
         }
     }
 }
@@ -320,7 +336,7 @@ impl WorkItem<SOFTIRQ> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        Qp::run(&this);
+        Qp::run(&this, Caller::Device);
     }
 }
 
@@ -328,7 +344,7 @@ impl WorkItem<WORKER> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        Qp::run(&this);
+        Qp::run(&this, Caller::Device);
     }
 }
 
@@ -344,6 +360,6 @@ impl WorkItem<FAULT> for Qp {
             let outcome = request.fetch();
             this.context.lock().resources.keys.paging.finish(outcome);
         }
-        Qp::run(&this);
+        Qp::run(&this, Caller::Device);
     }
 }

@@ -9,9 +9,12 @@ use super::inbox::{
 use crate::{
     counter::Counter,
     group::Members,
-    qp::state::{
-        Qp,
-        QueuePairs, //
+    qp::{
+        poll::Caller,
+        state::{
+            Qp,
+            QueuePairs, //
+        }, //
     }, //
 };
 use kernel::{
@@ -206,11 +209,11 @@ impl Bursts for Endpoint {
 impl Receiver for Endpoint {
     fn data_ready(&self, queue: &Queue) {
         match self.sort(queue) {
-            Some(Recipients::One(qp)) => Qp::run(&qp),
+            Some(Recipients::One(qp)) => Qp::run(&qp, Caller::Device),
             Some(Recipients::Later(qp)) => Qp::run_after_burst(&qp),
             Some(Recipients::Group(members)) => members
                 .in_namespace(self.domain.namespace)
-                .for_each(|qp| Qp::run(&qp)),
+                .for_each(|qp| Qp::run(&qp, Caller::Device)),
             None => (),
         }
     }

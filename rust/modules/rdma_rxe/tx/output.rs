@@ -49,6 +49,7 @@ use transport::{
     Run,
     Source, //
 };
+use verbs::event::Notification;
 
 /// What came up during a poll, for its end to act on.
 #[derive(Clone, Copy, Default)]
@@ -77,6 +78,8 @@ pub(crate) struct Output<'a> {
     pub(crate) has_piggyback: bool,
     /// The QP of the same device that is due a poll.
     peer: Option<Arc<Qp>>,
+    /// The latest one, which the end of the poll may deliver itself.
+    pub(crate) notification: Option<Notification>,
     pub(crate) outcome: Outcome,
 }
 
@@ -91,6 +94,7 @@ impl<'a> Output<'a> {
             batch: Batch::new(qp.hca.workers.pages.local()),
             has_piggyback: false,
             peer: None,
+            notification: None,
             outcome: Outcome::default(),
         }
     }

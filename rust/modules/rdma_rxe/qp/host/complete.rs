@@ -5,7 +5,10 @@
 use super::Host;
 use crate::{
     counter::Counter,
-    cq::CompletionQueue,
+    cq::{
+        CompletionQueue,
+        Overflow, //
+    },
     kind::Kind,
     rx::payload::Payload,
     word::Word, //
@@ -85,9 +88,13 @@ impl Host<'_, '_, '_> {
                 vendor_error.into(),
             )
         });
-        if cq.push(completion, solicited).is_err() {
-            self.output.count(Counter::CqOverflows, 1);
-            self.output.outcome.completion_lost = true;
+        match cq.push(completion, solicited) {
+            Ok(None) => (),
+            Ok(notification) => self.output.notification = notification,
+            Err(Overflow) => {
+                self.output.count(Counter::CqOverflows, 1);
+                self.output.outcome.completion_lost = true;
+            }
         }
     }
 
