@@ -4,7 +4,7 @@
 from itertools import permutations
 
 import pytest
-from harness import E1000E, IGB, RUST, C, between, soak, traffic
+from harness import E1000E, IGB, RUST, C, between, configfs, soak, traffic
 from harness.bulk import OFFLOADING
 
 # For nftables: the first byte after the UDP header.
@@ -30,6 +30,21 @@ def test_rping_across_stacks(guests, version):
     for client, server in permutations(guests):
         for size in 1023, 1025, 60000:
             traffic.rping(client, server, size=size, version=version)
+
+
+@across_stacks
+@pytest.mark.parametrize("mode", ["default", "strict"])
+def test_c_recovers_from_injected_faults(guests, mode):
+    link(guests, 1500)
+    ours = guests[0]
+    configfs.write(ours, mode=mode)
+    for client, server in permutations(guests):
+        faults = [
+            configfs.add_fault(ours, name, space=first, interval=100, times=2)
+            for name, first in [("drop_packet", 10), ("delay_packet", 40), ("duplicate_packet", 70)]
+        ]
+        traffic.rping(client, server, size=60000, count=5)
+        assert [configfs.remove_fault(ours, fault) for fault in faults] == [2, 2, 2]
 
 
 @across_stacks
