@@ -218,6 +218,8 @@ impl Qp {
         if again {
             Self::run_later(this);
         }
+        // A kernel consumer gains more if the completions of several polls gather for a softirq.
+        output.notification.take_if(|_| !this.for_program);
         if let (Caller::Device, Some(notification)) = (caller, output.notification.take()) {
             notification.deliver();
         }
