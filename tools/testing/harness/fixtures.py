@@ -13,7 +13,7 @@ from . import faults, reruns
 from .channel import CommandTimeout
 from .cm import Consumer
 from .guest import Guest, linked_guests
-from .machine import RUST, Machine
+from .machine import RUST, VIRTIO, Machine
 
 FAILED = pytest.StashKey[bool]()
 GUESTS = pytest.StashKey[list[Guest]]()
@@ -141,6 +141,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         for item in items:
             if mark := item.get_closest_marker("not_on_debug"):
                 item.add_marker(pytest.mark.skip(*mark.args))
+            elif any(machine.cards not in ("", VIRTIO.cards) for machine in machines_of(item)):
+                item.add_marker(pytest.mark.skip("that kernel has no driver for this card"))
     for item in items:
         if any("rdma_rxe" not in machine.rust_modules for machine in machines_of(item)):
             item.add_marker(
