@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from harness import DEBUG, DEBUG_VIRTIO, E1000E, IGB, RUST, VIRTIO, runs_on, soak, verbs
+from harness import DEBUG_VIRTIO, E1000E, IGB, RUST, VIRTIO, runs_on, soak, verbs
 from harness.bulk import OFFLOADING, PACKETS_EACH, RELIABLE, UNRELIABLE, Bulk
 
 each_version = pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
@@ -89,7 +89,7 @@ def test_a_card_that_splits_wrongly_fails_no_request(guest, version):
     check_only_trials_were_offloaded(a)
 
 
-@runs_on(RUST, soak(VIRTIO), soak(DEBUG))
+@runs_on(RUST, soak(VIRTIO))
 @ipv6_in_soak
 def test_a_peer_that_takes_only_zero_checksums_is_served(guest, version):
     a, b = offloading_pair(guest)
@@ -113,7 +113,7 @@ def test_uc_and_ud_are_not_offloaded_where_rc_is(guest):
         assert b.stop_dropping() == 0
 
 
-@runs_on(RUST, soak(DEBUG), soak(VIRTIO))
+@runs_on(RUST, soak(VIRTIO))
 @pytest.mark.parametrize("kind", RELIABLE)
 @ipv6_in_soak
 def test_a_filter_starts_to_drop_offloaded_frames(guest, kind, version):

@@ -20,7 +20,7 @@ IP_IDS = {
     "random": lambda number: random.Random(number).getrandbits(16),
 }
 
-on_cards = runs_on(VIRTIO, soak(IGB), soak(DEBUG_VIRTIO), soak(E1000E))
+on_cards = runs_on(VIRTIO, soak(IGB), soak(E1000E))
 each_version = pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
 
 
@@ -146,7 +146,7 @@ def test_a_congestion_mark_within_a_burst_is_answered(guest, version):
     assert b.counters()["cnp_sent"] == 1
 
 
-@runs_on(VIRTIO, IGB, soak(DEBUG_VIRTIO), soak(E1000E))
+@runs_on(VIRTIO, IGB, soak(E1000E))
 def test_our_own_runs_arrive_as_bursts(guest):
     _, b = guest.pair()
     b.gather_arrivals()

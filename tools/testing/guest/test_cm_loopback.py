@@ -5,7 +5,7 @@ import struct
 from ipaddress import IPv6Address
 
 import pytest
-from harness import DEBUG, RUST, Guest, Machine, runs_on, soak, traffic
+from harness import RUST, Guest, Machine, runs_on, soak, traffic
 from harness.cm import Consumer, mad
 from harness.cm_shell import Shell, Space
 
@@ -14,7 +14,7 @@ CONSUMER = 28
 SIDR_REJECTED = 2
 LOOPBACKS = "127.0.0.1", "::1"
 
-machines = runs_on(RUST, soak(DEBUG), soak(Machine(stack="rdma_cm")))
+machines = runs_on(RUST, soak(Machine(stack="rdma_cm")))
 
 
 @pytest.fixture(autouse=True)

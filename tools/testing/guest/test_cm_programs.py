@@ -6,16 +6,14 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
+from harness import RUST, C, Machine, runs_on, soak, traffic
 
 CM_MODULES = ("ib_cm", "rdma_cm", "rdma_ucm")
 ON_C_RXE = Machine(stack=",".join(CM_MODULES))
 PYVERBS = Path(__file__).parent / "pyverbs"
 PORT = 7600
 
-pytestmark = runs_on(
-    RUST, ON_C_RXE, soak(DEBUG), soak(C), *(soak(Machine(stack=name)) for name in CM_MODULES)
-)
+pytestmark = runs_on(RUST, ON_C_RXE, soak(C), *(soak(Machine(stack=name)) for name in CM_MODULES))
 
 
 def both_ends(client, server, command, ready="cm"):

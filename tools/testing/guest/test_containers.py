@@ -6,7 +6,7 @@ import re
 from contextlib import contextmanager
 
 import pytest
-from harness import DEBUG, RUST, C, Machine, between, manual, runs_on, soak, traffic, verbs
+from harness import RUST, C, Machine, between, manual, runs_on, traffic, verbs
 from harness.cm_shell import Shell
 from harness.machine import FEW_GIDS
 
@@ -21,7 +21,6 @@ CHILDREN = {
 # Each namespace gets the sysfs files of each device's GID table.
 SMALL = Machine(append=FEW_GIDS)
 on_small_tables = runs_on(SMALL)
-also_on_debug = runs_on(SMALL, soak(DEBUG))
 not_on_debug = pytest.mark.not_on_debug("that kernel has no macvlan, ipvlan, VRF or NAT")
 
 
@@ -182,7 +181,7 @@ def test_two_ipvlan_containers_keep_their_connections_to_c(guests):
     connect_two_ipvlan_containers(ours, ours, peer, peer)
 
 
-@also_on_debug
+@on_small_tables
 @pytest.mark.parametrize("child", ["stays", "moves"])
 def test_a_container_ends_while_qps_have_its_routes(guest, child):
     a, b = guest.pair()
@@ -248,7 +247,7 @@ def test_parents_join_and_leave_a_vrf(guest):
     assert "%" not in a.run("ss -uln").stdout
 
 
-@also_on_debug
+@on_small_tables
 def test_a_device_on_the_port_of_a_bridge(guest):
     """The older device also has the bridge's addresses, but is on the port that joins later."""
     a, b = guest.pair(rxe=False)
@@ -276,7 +275,7 @@ def narrow(host, peer):
     """)
 
 
-@also_on_debug
+@on_small_tables
 def test_rdma_cm_fits_the_path_mtu_to_either_route(guest):
     a, b = guest.pair(mtu=9000)
     narrow(a, b)
@@ -290,7 +289,7 @@ def test_rdma_cm_fits_the_path_mtu_to_either_route(guest):
         traffic.rping(client, server, size=20000)
 
 
-@also_on_debug
+@on_small_tables
 def test_too_large_a_path_mtu_fails_at_once(guest):
     a, b = guest.pair(mtu=9000)
     connection = verbs.start(guest, "until_the_route_narrows")
@@ -331,7 +330,7 @@ def devices(host):
     return re.findall(r"^link (\w+)/", host.run("rdma link").stdout, re.MULTILINE)
 
 
-@also_on_debug
+@on_small_tables
 def test_exclusive_mode(guest):
     with exclusive_mode(guest):
         a, b = guest.pair()

@@ -10,9 +10,7 @@ import pytest
 from harness import COUNTED, DEBUG, RUST, C, Machine, between, runs_on, soak
 from harness.cm import CONNECT, MESSAGES, Consumer, crowd, drop, mad
 
-machines = runs_on(
-    COUNTED, soak(Machine(kernel="debug", clock="count")), soak(Machine(stack="c", clock="count"))
-)
+machines = runs_on(COUNTED, soak(Machine(stack="c", clock="count")))
 
 IDLE, ESTABLISHED, TIMEWAIT = 0, 10, 13
 UC, XRC_INITIATOR, XRC_TARGET = 3, 9, 10

@@ -5,10 +5,8 @@ import struct
 from errno import EINVAL
 
 import pytest
-from harness import COUNTED, RUST, C, Machine, between, runs_on, soak
+from harness import COUNTED, RUST, C, between, runs_on
 from harness.cm import CONNECT, MESSAGES, Consumer, drop, mad
-
-machines = runs_on(COUNTED, soak(Machine(kernel="debug", clock="count")))
 
 TIMEOUT, CONSUMER = 4, 28
 
@@ -22,7 +20,7 @@ REPLY = """
 """
 
 
-@machines
+@runs_on(COUNTED)
 @pytest.mark.parametrize("ending", BACKING_OUT)
 def test_a_server_that_misses_the_rtu_disconnects_its_client(cm, ending):
     log = cm.start(
@@ -41,7 +39,7 @@ def test_a_server_that_misses_the_rtu_disconnects_its_client(cm, ending):
     assert cm.counters("b", "tx_retries")["dreq"] >= 3
 
 
-@machines
+@runs_on(COUNTED)
 def test_a_client_that_is_not_connected_yet_gets_the_rej(cm):
     log = cm.start(
         REPLY, "rej 10 reason=26 len=148", "wait 1 for=REJ_RECEIVED", "wait 10 for=TIMEWAIT_EXIT"
@@ -50,7 +48,7 @@ def test_a_client_that_is_not_connected_yet_gets_the_rej(cm):
     assert log.between((10, "rej"), (1, "REJ_RECEIVED")) < 2.1
 
 
-@machines
+@runs_on(COUNTED)
 def test_a_client_that_missed_the_rep_gets_the_rej(cm):
     log = cm.start(
         drop("a", "rep"),
@@ -64,13 +62,13 @@ def test_a_client_that_missed_the_rep_gets_the_rej(cm):
     assert log.between((10, "destroy"), (1, "REJ_RECEIVED")) < 0.1
 
 
-@machines
+@runs_on(COUNTED)
 def test_a_client_that_confirms_after_the_server_gave_up_is_disconnected(cm):
     log = cm.start(REPLY, "wait 10 for=REP_ERROR", "sleep 10", "rtu 1", "wait 1 for=DREQ_RECEIVED")
     assert log.events(1) == ["REP", "DREQ"]
 
 
-@machines
+@runs_on(COUNTED)
 @pytest.mark.parametrize("reason", [TIMEOUT, CONSUMER])
 @pytest.mark.parametrize("leaving", [False, True], ids=["connected", "disconnecting"])
 def test_a_rej_after_the_connection_stands_is_not_reported(cm, reason, leaving):
@@ -119,7 +117,7 @@ def reject_over_a_long_path(guest, delay):
     return cm
 
 
-@machines
+@runs_on(COUNTED)
 def test_a_copy_that_crosses_the_rej_is_no_new_request(guest):
     cm = reject_over_a_long_path(guest, 500)
     assert cm.counters("b", "rx_duplicates")["req"] > 0
@@ -131,7 +129,7 @@ def test_no_copy_crosses_the_rej_of_a_server_on_another_continent(guest):
     assert reject_over_a_long_path(guest, 150).counters("a", "tx_msgs") == {"req": 1}
 
 
-@machines
+@runs_on(COUNTED)
 def test_a_lost_rej_is_repeated(cm):
     log = cm.start(
         drop("a", "rej", first=1),

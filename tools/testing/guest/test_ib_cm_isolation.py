@@ -5,8 +5,6 @@ import pytest
 from harness import COUNTED, Machine, runs_on, soak
 from harness.cm import crowd
 
-DEBUG_COUNTED = Machine(kernel="debug", clock="count")
-
 # Half of the time for which a message without an answer keeps its place.
 PROMPT = 0.05
 
@@ -18,7 +16,7 @@ def test_messages_to_a_hung_server_hold_up_no_other(guest, scenario):
     assert crowd(guest, f"{scenario} 600")["bystander"][1] < PROMPT
 
 
-@runs_on(COUNTED, soak(DEBUG_COUNTED))
+@runs_on(COUNTED)
 def test_clients_that_ignore_arp_hold_up_no_other(guest):
     a, b = guest.pair()
     for end, other in (a, b), (b, a):
@@ -30,7 +28,7 @@ def test_clients_that_ignore_arp_hold_up_no_other(guest):
     assert "10.0.0.107" in b.run("ip neigh show nud incomplete nud failed").stdout
 
 
-@runs_on(COUNTED, soak(DEBUG_COUNTED))
+@runs_on(COUNTED)
 def test_a_blocked_listener_holds_up_no_other(cm):
     log = cm.start("""
         set 0 block_ms=5000

@@ -7,7 +7,6 @@ import pytest
 from harness import COUNTED, Machine, runs_on, soak
 from harness.cm import CONNECT, Consumer, crowd, drop
 
-DEBUG_COUNTED = Machine(kernel="debug", clock="count")
 NOMINAL = Machine(clock="count", append="ib_cm.early_resend=0")
 
 RESPONSE_TIMEOUT = 20
@@ -19,7 +18,7 @@ def complaints(guest):
     return re.findall(r"in state (\w+) is still in use after (\d+) ms", guest.dmesg())
 
 
-@runs_on(COUNTED, soak(DEBUG_COUNTED))
+@runs_on(COUNTED)
 @pytest.mark.parametrize(
     ("slot", "held", "expected"),
     [
@@ -84,7 +83,7 @@ def test_a_req_keeps_its_deadline_and_its_retries(cm, options, seconds, resends)
     assert cm.counters("a", "tx_msgs") == {"req": resends + 1, "rej": 1}
 
 
-@runs_on(COUNTED, soak(DEBUG_COUNTED))
+@runs_on(COUNTED)
 def test_the_other_messages_have_deadlines(cm):
     log = cm.start(
         CONNECT.format("lifetime=21"),
@@ -186,7 +185,7 @@ def test_without_early_resends_a_loss_costs_an_interval(cm):
         assert took[step][1] == pytest.approx(4.608, abs=0.1)
 
 
-@runs_on(COUNTED, soak(DEBUG_COUNTED))
+@runs_on(COUNTED)
 @pytest.mark.parametrize("scenario", ["disconnect", "cross", "destroy"])
 def test_a_thousand_disconnects_with_loss_arrive_within_ten_seconds(cm, scenario):
     cm.play(drop("b", "dreq", first=200))

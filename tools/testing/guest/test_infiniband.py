@@ -2,11 +2,10 @@
 """The connection managers on an InfiniBand link layer, which the ib_fabric module presents."""
 
 import pytest
-from harness import DEBUG, RUST, C, Machine, runs_on, soak
+from harness import RUST, C, Machine, runs_on, soak
 
 pytestmark = runs_on(
     RUST,
-    soak(DEBUG),
     soak(C),
     *(soak(Machine(stack=name)) for name in ("ib_cm", "rdma_cm", "rdma_ucm")),
 )

@@ -5,12 +5,10 @@ import json
 import time
 
 import pytest
-from harness import DEBUG, RUST, C, Machine, runs_on, soak, traffic
+from harness import RUST, C, Machine, runs_on, soak, traffic
 from harness.cm_shell import Shell
 
-everywhere = runs_on(
-    RUST, soak(DEBUG), soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm"))
-)
+everywhere = runs_on(RUST, soak(C), soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_ucm")))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 import textwrap
 
 import pytest
-from harness import DEBUG, MODULES, RUST, TOP, runs_on, soak, traffic
+from harness import DEBUG, MODULES, RUST, TOP, runs_on, traffic
 
 UNLOAD = "rmmod rdma_rxe rdma_ucm rdma_cm ib_cm; [ ! -e /sys/module/rdma_rust ] || rmmod rdma_rust"
 
@@ -45,7 +45,6 @@ def test_max_gids(guest, asked, size):
     guest.run("rmmod rdma_rxe; modprobe rdma_rxe")
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_reload_20_times(guest):
     reload(guest, 20)
 

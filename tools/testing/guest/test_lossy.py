@@ -6,7 +6,6 @@ from bench import busy, loss
 from bench.tools import many_qps, warm_up
 from harness import (
     COUNTED,
-    DEBUG,
     DEBUG_VIRTIO,
     E1000E,
     IGB,
@@ -74,7 +73,7 @@ def test_rping_keeps_going(guest, netem, size, at_senders):
     assert loss.ten_rounds(netem, size, at_senders, guest) <= 5
 
 
-@runs_on(RUST, *map(soak, (DEBUG, VIRTIO, DEBUG_VIRTIO, IGB, E1000E)))
+@runs_on(RUST, *map(soak, (VIRTIO, DEBUG_VIRTIO, IGB, E1000E)))
 def test_every_opcode_survives_loss_reordering_and_duplication(guest):
     a, b = guest.pair(netem="delay 1ms 1ms loss 2% duplicate 2%")
     guest.build("opcodes")

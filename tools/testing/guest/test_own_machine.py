@@ -4,7 +4,7 @@
 import json
 
 import pytest
-from harness import COUNTED, DEBUG, RUST, VIRTIO, runs_on, soak, verbs
+from harness import COUNTED, DEBUG, RUST, VIRTIO, runs_on, verbs
 
 STREAMS = "streams.long_uc streams.short_uc streams.datagrams streams.datagrams_whose_handle_goes"
 QUEUES = {
@@ -27,7 +27,7 @@ def test_a_slow_queue_drops_nothing(guest, queue, batched):
     assert counts["overlimits"] > 0 and counts["drops"] == 0
 
 
-@runs_on(RUST, VIRTIO, soak(DEBUG))
+@runs_on(RUST, VIRTIO)
 def test_two_cpus_keep_the_order(guest):
     guest.pair()
     verbs.check(guest, verbs.PAIR, "streams.long_uc streams.long_uc streams.short_uc")

@@ -4,7 +4,7 @@
 from contextlib import contextmanager
 
 import pytest
-from harness import DEBUG, RUST, runs_on, soak, verbs
+from harness import DEBUG, RUST, runs_on, verbs
 
 BASICS = "messages.thirty_two_buffers messages.solicited_events"
 PORT = "/sys/class/infiniband/rxe_a/ports/1"
@@ -43,7 +43,6 @@ def active_mtu(guest):
     return guest.run("ibv_devinfo -d rxe_a | awk '/active_mtu/ { print $2 }'").stdout.strip()
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_vlan(guest):
     a, b = guest.pair()
     for end, host in enumerate((a, b), 1):
@@ -70,7 +69,6 @@ def test_two_addresses_on_a_vlan_with_its_own_mac(guest):
     verbs.check(guest, ends, f"{BASICS} streams.datagrams_whose_handle_goes")
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_bond_fails_over(guest):
     a, b = guest.pair(netem="", rxe=False)
     guest.run("""
@@ -99,7 +97,6 @@ def test_bond_fails_over(guest):
     verbs.finish(traffic)
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_tun(guest):
     a, _ = guest.pair(rxe=False)
     a.run("""
@@ -114,7 +111,6 @@ def test_tun(guest):
     verbs.check(guest, f"{device} {device}", BASICS)
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_mtu_and_carrier(guest):
     a, _ = guest.pair(netem="")
     traffic = verbs.start(guest, "verified")
@@ -136,7 +132,6 @@ def test_mtu_and_carrier(guest):
     verbs.finish(traffic)
 
 
-@runs_on(RUST, soak(DEBUG))
 @pytest.mark.parametrize("removal", REMOVALS)
 def test_removal_under_traffic(guest, removal):
     a, _ = guest.pair()

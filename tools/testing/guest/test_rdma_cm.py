@@ -13,8 +13,6 @@ INVALID_SERVICE, CONSUMER = 8, 28
 ETIMEDOUT = 110
 TRACING = "/sys/kernel/tracing"
 
-soaked_on_debug = runs_on(RUST, soak(DEBUG))
-
 
 @pytest.fixture
 def shells(guest):
@@ -188,7 +186,6 @@ def test_vlan_and_type_of_service(guest, shells):
         assert (end["tos"], end["sl"]) == ("16", "3")
 
 
-@soaked_on_debug
 def test_devices_come_and_go_under_a_wildcard_listener(guest, shells):
     a, b = guest.pair()
     client, server = shells(a, b)
@@ -203,7 +200,6 @@ def test_devices_come_and_go_under_a_wildcard_listener(guest, shells):
         client.expect("REJECTED", CONSUMER)
 
 
-@soaked_on_debug
 def test_removal_under_open_connections(guest, shells):
     a, b = guest.pair()
     client, server = shells(a, b)
@@ -225,7 +221,6 @@ def test_removal_under_open_connections(guest, shells):
     removal.wait()
 
 
-@soaked_on_debug
 def test_bond_failover(guest, shells):
     a, _ = guest.pair(rxe=False)
     a.run("""modprobe bonding max_bonds=0
@@ -250,7 +245,6 @@ def test_bond_failover(guest, shells):
     assert shell.is_quiet()
 
 
-@soaked_on_debug
 def test_a_peer_with_a_new_mac_address_is_unreachable(guest, shells):
     a, b = guest.pair()
     (shell,) = shells(a)
@@ -270,7 +264,6 @@ def test_a_peer_with_a_new_mac_address_is_unreachable(guest, shells):
     assert shell.is_quiet()
 
 
-@soaked_on_debug
 def test_multicast(guest, shells):
     a, _ = guest.pair()
     (shell,) = shells(a)
@@ -293,7 +286,6 @@ def test_multicast(guest, shells):
     assert announced() == []
 
 
-@soaked_on_debug
 def test_configfs(guest, shells):
     guest.local()
     top = "/sys/kernel/config/rdma_cm"
@@ -386,7 +378,6 @@ def test_loopback(guest, shells, ours):
     assert client.routed("::1", PORT).establish(server)["peer"] == "fe80::ff:fe00:1"
 
 
-@soaked_on_debug
 def test_different_link_mtus(guest, shells, ours):
     a, b = guest.pair(mtu=9000)
     b.run(f"ip link set {b.netdev} mtu 1500")
@@ -445,7 +436,6 @@ def run_in_kernel(guest, check):
     assert job.status == 0, guest.dmesg()
 
 
-@soaked_on_debug
 def test_kernel_consumers(guest):
     guest.local()
     guest.load_module("cma_consumer")

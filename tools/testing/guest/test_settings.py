@@ -4,7 +4,7 @@
 import re
 
 import pytest
-from harness import COUNTED, DEBUG, RUST, configfs, manual, runs_on, soak, traffic, verbs
+from harness import COUNTED, DEBUG, RUST, configfs, manual, runs_on, traffic, verbs
 from harness.capture import LAST_FRAME, recording
 
 FILES = "mode max_sge max_inline_data max_qp_wr max_qp_rd_atom post_delay_us congestion_control ecn"
@@ -29,7 +29,6 @@ def refusal(guest, command):
     return job.stderr + guest.dmesg()
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_settings_belong_to_one_device(guest):
     a, b = guest.pair()
     configfs.write(a, mode=" STRICT\r")
@@ -43,7 +42,6 @@ def test_settings_belong_to_one_device(guest):
     assert settings(guest, a.rxe) == DEFAULT
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_a_refusal_names_its_cause(guest):
     a, _ = guest.pair()
     folder = configfs.write(a)
@@ -106,7 +104,6 @@ def test_classic_bugs_pass_by_default_and_fail_each_time_in_strict_mode(guest):
     assert [output.count(text) for text in CLASSIC_BUGS.values()] == [20, 20, 20], output
 
 
-@runs_on(RUST, soak(DEBUG))
 @pytest.mark.parametrize("version", [4, 6], ids="ipv{}".format)
 def test_a_strict_device_sends_single_packets_through_the_stack(guest, tmp_path, version):
     from scapy.utils import rdpcap

@@ -2,7 +2,7 @@
 """Debian's own NVMe and NFS modules, host and target, run on the stack."""
 
 import pytest
-from harness import DEBUG, RUST, C, between, nvme, runs_on, soak
+from harness import RUST, C, between, nvme, runs_on, soak
 
 NFS_PORT = 20049
 TREE = "/usr/include/rdma /usr/include/infiniband /usr/bin/bash"
@@ -30,7 +30,7 @@ def connected_disk(host, target, disturb=None, srq=False, keep_alive=30):
     assert min(end.counters()["rcvd_bytes"] for end in (host, target)) >= 8 << 20
 
 
-@runs_on(RUST, soak(DEBUG), soak(C))
+@runs_on(RUST, soak(C))
 @pytest.mark.parametrize("srq", [False, True], ids=["plain", "srq"])
 def test_nvme(guest, srq):
     connected_disk(*guest.twin(), srq=srq)

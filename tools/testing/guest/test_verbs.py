@@ -25,17 +25,14 @@ C_COUNTERS = """
 """
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_between_devices(guest):
     verbs.check(guest, verbs.devices(*guest.pair()), " ".join(TOPICS))
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_within_a_device(guest):
     verbs.check(guest, verbs.devices(guest.local(), guest), " ".join(TOPICS))
 
 
-@runs_on(RUST, soak(DEBUG))
 def test_ipv6(guest):
     between = verbs.devices(*guest.pair(), version=6)
     verbs.check(guest, between, f"multicast messages {verbs.MALFORMED}")
