@@ -25,6 +25,9 @@ def capturing(guest, path, parent=""):
     if guest.machine.cards == IGB.cards:
         # What that card makes of a trial is no RoCE.
         a.run(f"ethtool -K {a.netdev} tx-udp-segmentation off")
+    elif not guest.machine.cards:
+        # A veth device accepts the job of filling in checksums, and never does it.
+        a.run("ethtool -K veth_a tx off")
     with recording(guest.host("wire"), "to_a", path):
         yield a, b
         a.run(f"echo {LAST_FRAME} >/dev/udp/{b.ipv4}/4791")
@@ -45,11 +48,18 @@ def check_with_tshark(path):
     assert {name for name in CM_MESSAGES if f"CM: {name}" in output} == CM_MESSAGES
 
 
+def without_padding(frame):
+    """Some cards pad a short frame to 60 bytes, which scapy would take for the end of the ICRC."""
+    udp = frame["UDP"]
+    return frame.original[: len(frame.original) - len(udp.original) + udp.len]
+
+
 def check_with_scapy(path):
     from scapy.contrib.roce import BTH
+    from scapy.layers.l2 import Ether
     from scapy.utils import rdpcap
 
-    frames = rdpcap(str(path))[:-1]
+    frames = [Ether(without_padding(frame)) for frame in rdpcap(str(path))[:-1]]
     assert len(frames) > 500
     for number, frame in enumerate(frames, 1):
         assert frame[BTH].compute_icrc(b"") == frame.original[-4:], f"frame {number}"
