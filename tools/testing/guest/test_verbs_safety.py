@@ -21,7 +21,7 @@ def fail_allocations(guest, cases):
 @runs_on(DEBUG)
 def test_rewritten_queues_and_teardown_races(guest):
     guest.pair()
-    verbs.check(guest, verbs.PAIR, "scribble.rc races.destroy races.deregister stale")
+    verbs.check(guest, verbs.PAIR, "scribble.rc races.destroy races.deregister races.notify stale")
 
 
 @runs_on(DEBUG)

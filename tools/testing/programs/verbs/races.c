@@ -117,6 +117,46 @@ CASE(error)
 	race(break_qp);
 }
 
+static void *keep_sending(void *argument)
+{
+	struct end *a = argument;
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_wc wc[16];
+
+	while (!finished) {
+		if (post(a, wr))
+			usleep(200);
+		CHECK(ibv_poll_cq(a->cq, COUNT(wc), wc) >= 0);
+	}
+	return NULL;
+}
+
+/* An armed CQ and its channel go while arriving packets call the CQ's handler. */
+CASE(notify)
+{
+	uint32_t state = 1;
+
+	for (unsigned int round = 0; round < 8 * rounds; round++) {
+		PAIR(.depth = 255, .cq_depth = 511);
+		pthread_t sender;
+
+		for (int id = 0; id < b->options.depth; id++)
+			post_receive(b, id, piece(b, 0, 1));
+		OK(ibv_req_notify_cq(b->cq, 0));
+		finished = false;
+		OK(pthread_create(&sender, NULL, keep_sending, a));
+		CHECK(is_readable(b->channel->fd, 60000));
+		for (int left = next_random(&state) % 32; left >= 0; left--) {
+			EXPECT(b, SUCCESS);
+			OK(ibv_req_notify_cq(b->cq, 0));
+		}
+		free_end(b);
+		finished = true;
+		OK(pthread_join(sender, NULL));
+		free_end(a);
+	}
+}
+
 static void blow_until_the_end(uint32_t state, int ready, bool closes)
 {
 	struct storm storm;
