@@ -7,8 +7,10 @@ import pytest
 from harness import E1000E, IGB, RUST, C, between, configfs, soak, traffic
 from harness.bulk import OFFLOADING
 
-# For nftables: the first byte after the UDP header.
+# For nftables: fields after the UDP header.
 OPCODE = "@th,64,8"
+MSN = "@th,168,24"
+ACKNOWLEDGE = "0x11"
 REST_OF_UC_WRITE = "0x27-0x29"
 BULK_WRITES = "ib_write_bw -N -s 65536 -t 2 -n 200 -u 18"
 
@@ -112,3 +114,21 @@ def test_c_with_a_full_queue_survives_heavy_loss(guests):
     ours.serve(command, tcp=traffic.PERFTEST_PORT)
     assert traffic.perftest_results(theirs.run(f"{command} {ours.ipv4}"))[:2] == [49152, 300]
     assert ours.stop_dropping() > 0 and theirs.stop_dropping() > 0
+
+
+@between((RUST, C))
+def test_c_is_reminded_of_an_ack_through_an_outage(guests):
+    """An ACK that overtakes a resend stops C's timer, so only our repeats can end its request."""
+    link(guests, 1500)
+    ours, theirs = guests
+    # The slow link keeps C resending when the gap closes.
+    theirs.run(f"tc qdisc add dev {theirs.netdev} root tbf rate 10mbit burst 2k limit 1m")
+    ours.drop_arrivals("numgen inc mod 1000000 2")
+    # C misses the NAK and times out. It then gets one ACK for the message, and misses seven.
+    theirs.drop_arrivals(f"{OPCODE} {ACKNOWLEDGE} {MSN} 0")
+    theirs.drop_arrivals(f"{OPCODE} {ACKNOWLEDGE} {MSN} 1 numgen inc mod 1000000 1-7")
+    command = "ib_write_bw -d rxe0 -x 1 -F -N -t 1 -s 122880 -n 5 -u 15"
+    ours.serve(command, tcp=traffic.PERFTEST_PORT)
+    result = theirs.run(f"{command} {ours.ipv4}", timeout=45)
+    assert traffic.perftest_results(result)[:2] == [122880, 5]
+    assert ours.stop_dropping() == 1 and theirs.stop_dropping() > 7

@@ -18,13 +18,13 @@ use crate::{
 };
 use core::ops::Range;
 
-/// The silence before each repeat of the full ACK. Even the first outlasts a preempted sender.
-const REPEAT_INTERVALS: [Duration; 4] = [
-    Duration::from_millis(50),
-    Duration::from_millis(100),
-    Duration::from_millis(200),
-    Duration::from_millis(400),
-];
+/// The silence before the first repeat of the full ACK, which outlasts a preempted sender. It
+/// doubles with each repeat.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+
+/// The ACK that a filled gap releases can stop C rxe's timer, and it hangs if all repeats are lost.
+/// So they go on for 12.75 s, which bridges a short outage.
+const REPEATS: u32 = 8;
 
 /// A series of duplicate requests from a requester that has gone back N.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ pub(super) struct Duplicates {
     /// The duplicates have followed a packet that was expected, without a pause.
     follows_gap: bool,
     silent_since: Instant,
-    repeats: usize,
+    repeats: u32,
 }
 
 impl Duplicates {
@@ -94,7 +94,6 @@ impl Duplicates {
 
     #[inline]
     pub(super) fn deadline(&self) -> Option<Instant> {
-        let pause = REPEAT_INTERVALS.get(self.repeats)?;
-        Some(self.silent_since + *pause)
+        (self.repeats < REPEATS).then(|| self.silent_since + FIRST_PAUSE * (1 << self.repeats))
     }
 }

@@ -231,7 +231,7 @@ fn a_requester_that_falls_silent_is_reminded_a_few_times() {
     let mut world = after_a_write();
     assert_eq!(
         acks_for_duplicate(&mut world, 7, false, 60 * SECOND),
-        [8; 4]
+        [8; 8]
     );
     assert_eq!(world[B].qp.deadline(), None);
 
@@ -240,7 +240,7 @@ fn a_requester_that_falls_silent_is_reminded_a_few_times() {
     let answers = world.links[B].captured().iter().rev().take(2);
     let times: Vec<u64> = answers.map(|(time, _)| *time).collect();
     assert!(
-        times[0] - times[1] > 50 * SECOND,
+        times[0] - times[1] > 45 * SECOND,
         "only the new request is answered"
     );
 }
