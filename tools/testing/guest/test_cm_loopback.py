@@ -14,7 +14,7 @@ CONSUMER = 28
 SIDR_REJECTED = 2
 LOOPBACKS = "127.0.0.1", "::1"
 
-machines = runs_on(RUST, soak(Machine(stack="rdma_cm")))
+machines = runs_on(RUST, soak(Machine(stack="rdma_cm")), soak(Machine(stack="rdma_cm,rdma_rxe")))
 
 
 @pytest.fixture(autouse=True)
@@ -74,8 +74,11 @@ def test_devices_on_the_lo_of_two_namespaces(guest):
 
 
 @machines
+@pytest.mark.not_on_debug("that kernel has no tunnels")
 @pytest.mark.parametrize(("kind", "version"), [("gre", 4), ("ipip", 4), ("sit", 4), ("ip6gre", 6)])
 def test_a_device_on_a_tunnel(guest, kind, version):
+    if kind != "gre" and not guest.is_rust("rdma_rxe"):
+        pytest.skip("C rxe does not work on this tunnel")
     # Or the tunnels' modules would leave devices of their own in every namespace.
     guest.run("sysctl net.core.fb_tunnels_only_for_init_net=2")
     a, b = guest.pair(rxe=False)
@@ -160,6 +163,8 @@ def ipvlan_siblings(guest):
 
 def impostor(guest):
     """Another host that has taken the listener's Ethernet address."""
+    if not guest.is_rust("rdma_rxe"):
+        pytest.skip("C rxe sends nothing to a host that has its own Ethernet address")
     a, b = guest.pair()
     a.run(f"ip link set {a.netdev} address 02:00:00:00:00:02")
     return a, b

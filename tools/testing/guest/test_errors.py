@@ -129,10 +129,12 @@ def test_a_refused_device_has_a_reason(guest):
             (guest.host("c"), "other", "spare"),
         ):
             assert host.run(f"rdma link add {name} type rxe netdev {parent}", check=False).status
+    # The debug kernel has no names for error numbers.
+    in_use = "Error(98)" if guest.machine.kernel == "debug" else "EADDRINUSE"
     assert [event.split(": ", 2)[2] for event in events if event.startswith("refused")] == [
         "the parent has an RDMA device already",
         'the name "rxe_a" is taken',
-        "UDP port 4791 cannot be opened: EADDRINUSE",
+        f"UDP port 4791 cannot be opened: {in_use}",
     ]
 
 

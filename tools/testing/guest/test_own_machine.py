@@ -16,6 +16,7 @@ QUEUES = {
 
 
 @runs_on(COUNTED)
+@pytest.mark.not_on_debug("that kernel has no tbf")
 @pytest.mark.parametrize(("queue", "batched"), [("bytes", True), ("packets", False)])
 def test_a_slow_queue_drops_nothing(guest, queue, batched):
     a, _ = guest.pair()
@@ -74,6 +75,7 @@ def test_frames_from_the_memory_reserves(guest):
 
 
 @runs_on(COUNTED)
+@pytest.mark.not_on_debug("the checkers multiply the time under each lock")
 @pytest.mark.parametrize("far", ["rxe_a", "rxe_b"])
 @pytest.mark.parametrize("connections", [300, pytest.param(10_000, marks=pytest.mark.soak)])
 def test_a_real_time_thread_is_not_held_up(guest, far, connections):
