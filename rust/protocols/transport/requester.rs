@@ -167,10 +167,15 @@ impl Requester {
         {
             self.expire(cx);
         }
+        let was_paused = self.wait == Wait::Pacing && self.is_at_rest();
         self.wait = match self.send_due(cx, may_start) {
             Ok(()) => Wait::Work,
             Err(wait) => wait,
         };
+        // The pause was not the peer's silence, even if the host now holds the packet up.
+        if was_paused && self.wait != Wait::Pacing {
+            self.timer.restart(cx.now);
+        }
         match self.failure {
             Some((index, status)) if index == self.oldest => {
                 self.complete(cx.host, status);
