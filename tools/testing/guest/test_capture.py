@@ -50,8 +50,7 @@ def check_with_tshark(path):
 
 def without_padding(frame):
     """Some cards pad a short frame to 60 bytes, which scapy would take for the end of the ICRC."""
-    udp = frame["UDP"]
-    return frame.original[: len(frame.original) - len(udp.original) + udp.len]
+    return frame.original[: 14 + frame["IP"].len] if "IP" in frame else frame.original
 
 
 def check_with_scapy(path):

@@ -39,6 +39,7 @@ def test_ipv6(guest):
 
 
 @runs_on(COUNTED)
+@pytest.mark.not_on_debug("the first packets expire there before the last are sent")
 def test_packets_beyond_a_gap(guest):
     between = verbs.devices(*guest.pair(), version=6)
     verbs.check(guest, between, "malformed.packets_beyond_a_gap_are_bounded")
@@ -51,6 +52,7 @@ def test_words_change_at_once(guest, far):
 
 
 @runs_on(COUNTED)
+@pytest.mark.not_on_debug("no two requests there are close enough to be gathered")
 def test_gathering_does_not_show(guest):
     verbs.check(guest, verbs.devices(*guest.pair()), "gathering")
 
@@ -62,6 +64,7 @@ def test_lent_memory(guest):
 
 
 @runs_on(COUNTED)
+@pytest.mark.not_on_debug("that kernel has no null_blk")
 @pytest.mark.parametrize("far", ["rxe_a", "rxe_b"])
 def test_slow_page_faults(guest, far):
     guest.pair()
