@@ -10,7 +10,8 @@ from harness import E1000E, IGB, RUST, VIRTIO, runs_on, soak, traffic, verbs
 from harness.bulk import OFFLOADING, RELIABLE, UNRELIABLE, Bulk
 from harness.capture import LAST_FRAME, recording
 
-RC = {*range(0x00, 0x15), 0x16, 0x17, 0x1C, 0x1D}
+FLUSH = 0x1C
+RC = {*range(0x00, 0x15), 0x16, 0x17, FLUSH, 0x1D}
 UC = set(range(0x20, 0x2C))
 UD = {0x64, 0x65}
 CM_MESSAGES = {"ConnectRequest", "ConnectReply", "ReadyToUse", "DisconnectRequest"}
@@ -60,8 +61,15 @@ def check_with_scapy(path):
 
     frames = [Ether(without_padding(frame)) for frame in rdpcap(str(path))[:-1]]
     assert len(frames) > 500
+    flushes = []
     for number, frame in enumerate(frames, 1):
-        assert frame[BTH].compute_icrc(b"") == frame.original[-4:], f"frame {number}"
+        bth = frame[BTH]
+        if bth.opcode == FLUSH:
+            flushes.append(bth.psn)
+            # Once a busy host has caused one to be resent, they get the ICRC of C rxe.
+            if len(set(flushes)) < len(flushes):
+                continue
+        assert bth.compute_icrc(b"") == frame.original[-4:], f"frame {number}, {bth.opcode=}"
     return frames
 
 
