@@ -24,7 +24,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// The ACK that a filled gap releases can stop C rxe's timer, and it hangs if all repeats are lost.
 /// So they go on for 12.75 s, which bridges a short outage.
-const REPEATS: u32 = 8;
+const REPEATS: u8 = 8;
 
 /// A series of duplicate requests from a requester that has gone back N.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ pub(super) struct Duplicates {
     /// The duplicates have followed a packet that was expected, without a pause.
     follows_gap: bool,
     silent_since: Instant,
-    repeats: u32,
+    repeats: u8,
 }
 
 impl Duplicates {
@@ -94,6 +94,6 @@ impl Duplicates {
 
     #[inline]
     pub(super) fn deadline(&self) -> Option<Instant> {
-        (self.repeats < REPEATS).then(|| self.silent_since + FIRST_PAUSE * (1 << self.repeats))
+        (self.repeats < REPEATS).then(|| self.silent_since + FIRST_PAUSE.doubled(self.repeats))
     }
 }
